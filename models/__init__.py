@@ -1,0 +1,1 @@
+"""Data: Kubernetes input, the compiled cluster, configuration and results."""

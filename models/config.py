@@ -1,0 +1,65 @@
+"""kubeplace's configuration file, and the options of one run."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+from pydantic.alias_generators import to_camel
+
+from kubeplace.models.catalog import Catalog
+from kubeplace.models.pod import Pod
+
+
+class Settings(BaseModel):
+    """Base of all that users write by hand: keys are camelCase, and a misspelt one is an error."""
+
+    model_config = ConfigDict(
+        alias_generator=to_camel,
+        validate_by_name=True,
+        serialize_by_alias=True,
+        extra="forbid",
+        frozen=True,
+        allow_inf_nan=False,
+    )
+
+
+class PluginSettings(Settings):
+    enabled: bool = True
+    weight: float = Field(1, ge=0, le=10_000, description="Multiplies its cost. 0 drops the cost.")
+    args: dict[str, Any] = {}
+
+
+class Movable(Settings):
+    """Lets pods move that are otherwise only ever victims."""
+
+    owner_kinds: tuple[str, ...] = Field((), description="Further controller kinds, such as Job.")
+    local_storage: bool = Field(False, description="Move pods whose local data is then lost.")
+
+
+class Config(Settings):
+    api_version: Literal["kubeplace/v1"] = "kubeplace/v1"
+    kind: Literal["Configuration"] = "Configuration"
+    move_cost: float = Field(0.001, ge=0, le=10_000, description="An hour, like node prices.")
+    plugins: dict[str, PluginSettings] = {}
+    movable: Movable = Movable()
+    scheduler_names: tuple[str, ...] = Field(
+        ("default-scheduler", "gke.io/optimize-utilization-scheduler"),
+        description="Schedulers that run kube-scheduler's filters. Pods of others are not placed.",
+    )
+
+
+@dataclass(frozen=True)
+class Options:
+    """What the user asked of one run, already checked."""
+
+    config: Config = field(default_factory=Config)
+    catalog: Catalog = field(default_factory=dict)
+    time_limit_seconds: float = 30
+    iterations: int | None = None
+    seed: int = 0
+    workers: int = 1
+    max_moves: int | None = None
+    drain: tuple[str, ...] = ()
+    headroom_percent: float = 0
+    hold: Callable[[Pod], str | None] | None = None  # why a pod is out of this run's reach

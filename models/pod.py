@@ -1,0 +1,129 @@
+"""Pods, reduced to what placement reads, with the API server's defaults applied."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import NamedTuple
+
+from kubeplace.models.selectors import Labels, NodeTerm, Selector
+
+# Sorted by name, without zeros. Cpu is in millicores and all else in whole units.
+Resources = tuple[tuple[str, int], ...]
+
+
+class Owner(NamedTuple):
+    """A controller, by name: raw manifests have no uid."""
+
+    kind: str
+    namespace: str
+    name: str
+
+    def __str__(self) -> str:
+        return f"{self.namespace}/{self.name}"
+
+
+class Toleration(NamedTuple):
+    key: str = ""
+    operator: str = "Equal"
+    value: str = ""
+    effect: str = ""
+
+
+class HostPort(NamedTuple):
+    port: int
+    protocol: str = "TCP"
+    address: str = "0.0.0.0"
+
+
+class PodTerm(NamedTuple):
+    """An inter-pod (anti-)affinity term, with matchLabelKeys and mismatchLabelKeys merged in."""
+
+    topology_key: str
+    selector: Selector | None
+    namespaces: tuple[str, ...]  # holds the pod's own where the term names neither field
+    namespace_selector: Selector | None = None
+
+
+class Spread(NamedTuple):
+    """A topology spread constraint, with matchLabelKeys merged in."""
+
+    topology_key: str
+    max_skew: int
+    selector: Selector | None
+    hard: bool = True
+    min_domains: int = 1
+    honor_node_affinity: bool = True
+    honor_taints: bool = False
+
+
+class InlineDisk(NamedTuple):
+    kind: str  # awsElasticBlockStore, gcePersistentDisk, iscsi or rbd
+    identity: str  # equal for two volumes that the scheduler takes for one disk
+    read_only: bool = False
+
+
+class ClaimSpec(NamedTuple):
+    storage_class: str | None = None  # None where the field is absent, which is not ""
+    access_modes: tuple[str, ...] = ()
+    size_bytes: int = 0
+    volume_mode: str = "Filesystem"
+    selector: Selector | None = None
+
+
+class PodSpec(NamedTuple):
+    requests: Resources = ()  # the effective request of an incoming pod, without its pod slot
+    priority: int = 0
+    preempts: bool = True
+    scheduler_name: str = "default-scheduler"
+    gated: bool = False
+    uses_devices: bool = False  # spec.resourceClaims
+    tolerations: tuple[Toleration, ...] = ()
+    node_selector: Selector = Selector()
+    node_affinity: tuple[NodeTerm, ...] | None = None
+    preferred_nodes: tuple[tuple[int, NodeTerm], ...] = ()  # with their weights
+    affinity: tuple[PodTerm, ...] = ()
+    anti_affinity: tuple[PodTerm, ...] = ()
+    preferred_affinity: tuple[tuple[int, PodTerm], ...] = ()
+    preferred_anti_affinity: tuple[tuple[int, PodTerm], ...] = ()
+    spread: tuple[Spread, ...] = ()
+    host_ports: tuple[HostPort, ...] = ()
+    claims: tuple[str, ...] = ()  # names, in the pod's namespace
+    ephemeral_claims: tuple[tuple[str, ClaimSpec], ...] = ()  # by volume name
+    inline_disks: tuple[InlineDisk, ...] = ()
+    local_volumes: tuple[str, ...] = ()  # names of hostPath and on-disk emptyDir volumes
+    unknown_volumes: tuple[str, ...] = ()  # "name (type)" of those whose limits we cannot model
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Pod:
+    namespace: str
+    name: str
+    spec: PodSpec
+    labels: Labels = field(default_factory=dict)
+    annotations: Labels = field(default_factory=dict)
+    owner: Owner | None = None
+    uid: str = ""
+    node: str | None = None
+    phase: str = "Pending"
+    ready: bool = False
+    terminating: bool = False
+    nominated_node: str | None = None
+    started: datetime | None = None
+    resized: Resources | None = None  # what it holds on its node, where that is not spec.requests
+    from_template: bool = False  # stands for a workload's replica that does not exist yet
+
+    @property
+    def key(self) -> str:
+        return f"{self.namespace}/{self.name}"
+
+    @property
+    def finished(self) -> bool:
+        return self.phase in ("Succeeded", "Failed")
+
+    @property
+    def is_daemon(self) -> bool:
+        """DaemonSet and mirror pods belong to their node, and go away with it."""
+        return (
+            (self.owner is not None and self.owner.kind in ("DaemonSet", "Node"))
+            or "kubernetes.io/config.mirror" in self.annotations
+            or self.annotations.get("cluster-autoscaler.kubernetes.io/daemonset-pod") == "true"
+        )

@@ -1,0 +1,134 @@
+"""What the commands return. These are the `kubeplace/v1` formats: add fields, never remove one."""
+
+from typing import Any, Literal
+
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    SerializerFunctionWrapHandler,
+    model_serializer,
+)
+from pydantic.alias_generators import to_camel
+
+Status = Literal["optimal", "feasible"]
+
+
+class Record(BaseModel):
+    """Dumps as `-o json` prints: camelCase keys, and none whose value is None."""
+
+    model_config = ConfigDict(
+        alias_generator=to_camel, validate_by_name=True, serialize_by_alias=True
+    )
+
+    @model_serializer(mode="wrap")
+    def _without_nulls(self, handler: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        return {key: value for key, value in handler(self).items() if value is not None}
+
+
+class Result(Record):
+    api_version: Literal["kubeplace/v1"] = "kubeplace/v1"
+
+
+class Step(Record):
+    wave: int = Field(ge=0)
+    action: Literal["move", "evict", "bind"]
+    pod: str
+    from_: str | None = Field(default=None, validation_alias="from", serialization_alias="from")
+    to: str | None = None
+    for_: str | None = Field(default=None, validation_alias="for", serialization_alias="for")
+    reason: str = ""
+
+
+class Unplaced(Record):
+    pod: str
+    reason: str
+
+
+class BrokenRule(Record):
+    subject: str
+    plugin: str
+    reason: str
+
+
+class HeldNode(Record):
+    node: str
+    reason: str
+
+
+class Change(Record):
+    before: float = 0
+    after: float = 0
+
+
+class Cost(Change):
+    lower_bound: float = 0
+
+
+class Plan(Result):
+    kind: Literal["Plan"] = "Plan"
+    status: Status = "feasible"
+    steps: list[Step]
+    emptied_nodes: list[str] = []
+    unplaced: list[Unplaced] = []
+    violations: list[BrokenRule] = []
+    cost: Cost = Cost()
+    objective: dict[str, Change] = {}
+    held_nodes: list[HeldNode] = Field(default=[], description="Nodes that no plan can empty.")
+    drain: list[str] = Field(default=[], description="The nodes that the plan was asked to empty.")
+    headroom: float = Field(default=0, description="The percentage that it was asked to keep free.")
+    pods: int = Field(default=0, description="Live pods in the input, daemons aside.")
+    cluster_id: str | None = Field(default=None, description="The uid of namespace kube-system.")
+    notices: list[str] = []
+
+
+class Fault(Record):
+    step: int | None = Field(default=None, description="From 1. Absent for the end state.")
+    pod: str | None = None
+    plugin: str
+    reason: str
+
+
+class Verification(Result):
+    kind: Literal["Verification"] = "Verification"
+    valid: bool
+    steps: int
+    faults: list[Fault] = []
+
+
+class Rejection(Record):
+    plugin: str
+    reason: str
+
+
+class Hold(Record):
+    """Why a pod keeps its node in use; without `pod`, why the node itself is kept."""
+
+    pod: str | None = None
+    reason: str
+    release: str | None = Field(default=None, description="The change that would lift it.")
+
+
+class Explanation(Result):
+    kind: Literal["Explanation"] = "Explanation"
+    pod: str
+    feasible_nodes: list[str]
+    rejected: dict[str, list[Rejection]]
+    avoided: dict[str, list[Rejection]] = Field(
+        default={}, description="Feasible for the scheduler, but kubeplace puts no pod there."
+    )
+    hold: Hold | None = Field(default=None, description="Why kubeplace leaves this pod alone.")
+    remedy: list[Step] | None = Field(
+        default=None, description="For a pending pod, the least change found that places it."
+    )
+    notices: list[str] = []
+
+
+class NodeExplanation(Result):
+    kind: Literal["NodeExplanation"] = "NodeExplanation"
+    node: str
+    hourly_cost: float
+    removable: bool = Field(description="Whether moves were found that leave it free to remove.")
+    holds: list[Hold]
+    steps: list[Step] = Field(default=[], description="Moves for the pods that can leave.")
+    notices: list[str] = []
