@@ -26,25 +26,25 @@ class Settings(BaseModel):
 
 class PluginSettings(Settings):
     enabled: bool = True
-    weight: float = Field(1, ge=0, le=10_000, description="Multiplies its cost. 0 drops the cost.")
+    weight: float = Field(default=1, ge=0, le=10_000, description="Multiplies its cost; 0 drops it.")
     args: dict[str, Any] = {}
 
 
 class Movable(Settings):
     """Lets pods move that are otherwise only ever victims."""
 
-    owner_kinds: tuple[str, ...] = Field((), description="Further controller kinds, such as Job.")
-    local_storage: bool = Field(False, description="Move pods whose local data is then lost.")
+    owner_kinds: tuple[str, ...] = Field(default=(), description="Further kinds, such as Job.")
+    local_storage: bool = Field(default=False, description="Move pods though local data is lost.")
 
 
 class Config(Settings):
     api_version: Literal["kubeplace/v1"] = "kubeplace/v1"
     kind: Literal["Configuration"] = "Configuration"
-    move_cost: float = Field(0.001, ge=0, le=10_000, description="An hour, like node prices.")
+    move_cost: float = Field(default=0.001, ge=0, le=10_000, description="An hour, like prices.")
     plugins: dict[str, PluginSettings] = {}
     movable: Movable = Movable()
     scheduler_names: tuple[str, ...] = Field(
-        ("default-scheduler", "gke.io/optimize-utilization-scheduler"),
+        default=("default-scheduler", "gke.io/optimize-utilization-scheduler"),
         description="Schedulers that run kube-scheduler's filters. Pods of others are not placed.",
     )
 

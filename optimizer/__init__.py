@@ -1,1 +1,36 @@
-"""The API."""
+"""The public API. Everything that is not named here is private.
+
+Names load on first use, so that `kubeplace --help` does not wait for the solver.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from kubeplace.models.errors import InputError
+    from kubeplace.optimizer.api import find_candidates, plan, preempt, verify
+    from kubeplace.optimizer.reading import load
+
+_HOMES = {
+    "InputError": "kubeplace.models.errors",
+    "find_candidates": "kubeplace.optimizer.api",
+    "load": "kubeplace.optimizer.reading",
+    "plan": "kubeplace.optimizer.api",
+    "preempt": "kubeplace.optimizer.api",
+    "verify": "kubeplace.optimizer.api",
+}
+
+__all__ = [
+    "InputError",
+    "find_candidates",
+    "load",
+    "plan",
+    "preempt",
+    "verify",
+]
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)

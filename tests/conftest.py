@@ -1,0 +1,38 @@
+import os
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parent.parent
+
+
+def need(what, present):
+    """Skip without something optional, except in CI, where every test must run."""
+    if not present:
+        (pytest.fail if os.environ.get("KUBEPLACE_TEST_ALL") else pytest.skip)(f"needs {what}")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def no_ambient_cluster(tmp_path_factory):
+    """Hide every setting that could lead a test, or a command that it starts, to a real cluster."""
+    home = tmp_path_factory.mktemp("home")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("HOME", str(home))
+        patch.setenv("KUBECONFIG", str(home / "no-kubeconfig"))
+        patch.delenv("KUBERNETES_SERVICE_HOST", raising=False)
+        patch.delenv("KUBERNETES_SERVICE_PORT", raising=False)
+        yield
+
+
+@pytest.fixture(scope="session")
+def data():
+    folder = Path(os.environ.get("KUBEPLACE_DATA", ROOT.parent / "shared" / "data"))
+    need("the public data sets, in the folder that KUBEPLACE_DATA names", folder.is_dir())
+    return folder
+
+
+@pytest.fixture(scope="session")
+def k8s_bin():
+    folder = Path(os.environ.get("K8S_BIN", ""))
+    need("the Kubernetes binaries, in K8S_BIN", (folder / "kube-apiserver").is_file())
+    return folder
