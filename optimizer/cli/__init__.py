@@ -1,0 +1,61 @@
+"""The command line.
+
+Every module here is imported for `--help`, so a command imports the solver, NumPy and the
+Kubernetes client inside its function, or reaches them through `kubeplace.optimizer`'s lazy names.
+"""
+
+import sys
+import traceback
+from collections.abc import Sequence
+from importlib.metadata import version
+from typing import Annotated
+
+import typer
+
+from kubeplace.models.errors import InputError
+from kubeplace.optimizer.cli import explain, plan, preempt, verify
+from kubeplace.optimizer.cli.output import Exit, print_error, write_stdout
+
+app = typer.Typer(
+    no_args_is_help=True,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+app.command()(plan.plan)
+app.command()(preempt.preempt)
+app.command()(verify.verify)
+app.command()(explain.explain)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        write_stdout(f"kubeplace {version('kubeplace')}\n")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    _: Annotated[
+        bool,
+        typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    """Safe, verified placement plans that cut the cost of a Kubernetes cluster.
+
+    Exit status: 0 a result, 1 the answer is no, 2 bad input or usage.
+    """
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Run one command, and end in SystemExit."""
+    try:
+        app(args=arguments)
+    except InputError as error:
+        print_error(str(error))
+        sys.exit(Exit.BAD_INPUT)
+    except Exception:
+        # Python's own status for a crash is 1, which a script would take for "the answer is no".
+        traceback.print_exc()
+        print_error("this is a fault in kubeplace, not in your input. Please report it.")
+        sys.exit(Exit.CRASH)

@@ -1,0 +1,66 @@
+"""`kubeplace explain`."""
+
+from typing import Annotated
+
+from typer import Option
+
+from kubeplace import optimizer
+from kubeplace.models.errors import InputError
+from kubeplace.models.results import Explanation
+from kubeplace.optimizer.cli import options
+from kubeplace.optimizer.cli.inputs import read_input
+from kubeplace.optimizer.cli.output import print_result
+from kubeplace.optimizer.reporting.explanation_table import (
+    explanation_table,
+    node_explanation_table,
+)
+
+
+def explain(
+    paths: options.Paths = None,
+    pod: Annotated[
+        str | None, Option(metavar="NS/NAME", help="Where may it run, and why not elsewhere?")
+    ] = None,
+    node: Annotated[str | None, Option(metavar="NAME", help="What keeps it in use?")] = None,
+    output: options.Output = "table",
+    config: options.Config = None,
+    enable: options.Enable = None,
+    disable: options.Disable = None,
+    catalog: options.Catalog = None,
+    max_moves: options.MaxMoves = None,
+    drain: options.Drain = None,
+    headroom: options.Headroom = 0,
+    replicas: options.Replicas = "current",
+    time_limit: options.TimeLimit = options.TIME_LIMIT_SECONDS,
+    iterations: options.Iterations = None,
+    seed: options.Seed = 0,
+    workers: options.Workers = None,
+    kubeconfig: options.Kubeconfig = None,
+    context: options.Context = None,
+) -> None:
+    """Say where a pod may run, or what keeps a node in use."""
+    if (pod is None) == (node is None):
+        raise InputError("explain needs either --pod NS/NAME or --node NAME.")
+    cluster, hold = read_input(paths, kubeconfig, context)
+    result = optimizer.explain(
+        cluster,
+        pod=pod,
+        node=node,
+        config=config,
+        enable=enable or (),
+        disable=disable or (),
+        catalog=catalog,
+        max_moves=max_moves,
+        drain=drain or (),
+        headroom=headroom,
+        replicas=replicas,
+        time_limit=time_limit,
+        iterations=iterations,
+        seed=seed,
+        workers=workers,
+        hold=hold,
+    )
+    if isinstance(result, Explanation):
+        print_result(result, output, explanation_table)
+    else:
+        print_result(result, output, node_explanation_table)

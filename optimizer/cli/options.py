@@ -1,0 +1,96 @@
+"""The arguments and options that commands share. The API checks their values."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Argument, Option
+
+from kubeplace.models.errors import InputError
+from kubeplace.optimizer.reporting.files import check_writable
+
+Format = Literal["table", "json", "yaml"]
+
+TIME_LIMIT_SECONDS = 30
+
+
+def _checked_report(path: Path | None) -> Path | None:
+    if path is not None:
+        check_writable(path)
+        # `--report cluster.yaml`, with the page's name forgotten, must not cost the user a file.
+        if path.is_file() and path.stat().st_size and path.suffix.lower() not in (".html", ".htm"):
+            raise InputError(f"--report {path}: this would overwrite that file. Name a FILE.html.")
+    return path
+
+
+Paths = Annotated[
+    list[str] | None,
+    Argument(
+        metavar="PATH",
+        show_default=False,
+        help="YAML or JSON files, folders, or - for stdin. With none, the live cluster.",
+    ),
+]
+Kubeconfig = Annotated[
+    Path | None,
+    Option("--kubeconfig", metavar="FILE", help="For the live cluster. Default: as kubectl."),
+]
+Context = Annotated[
+    str | None, Option("--context", metavar="NAME", help="The kubeconfig context to use.")
+]
+Output = Annotated[Format, Option("--output", "-o", help="How to print the result.")]
+Report = Annotated[
+    Path | None,
+    Option(
+        "--report",
+        metavar="FILE.html",
+        callback=_checked_report,
+        help="Also write the result as one self-contained page.",
+    ),
+]
+Config = Annotated[
+    Path | None,
+    Option(
+        "--config",
+        metavar="FILE",
+        help="A kubeplace Configuration or a KubeSchedulerConfiguration.",
+    ),
+]
+Enable = Annotated[
+    list[str] | None, Option("--enable", metavar="PLUGIN", help="Switch a plugin on. Repeatable.")
+]
+Disable = Annotated[
+    list[str] | None, Option("--disable", metavar="PLUGIN", help="Switch a plugin off. Repeatable.")
+]
+Catalog = Annotated[
+    Path | None,
+    Option("--catalog", metavar="CSV", help="Prices by instance type, for nodes that state none."),
+]
+TimeLimit = Annotated[
+    float,
+    Option("--time-limit", metavar="SECONDS", help="For all work between reading and printing."),
+]
+Iterations = Annotated[
+    int | None,
+    Option("--iterations", metavar="N", help="Stop after N search rounds, for a repeatable run."),
+]
+Seed = Annotated[int, Option("--seed", metavar="N", help="Seeds the search.")]
+Workers = Annotated[
+    int | None, Option("--workers", metavar="N", help="Cores to use. Default: all usable ones.")
+]
+MaxMoves = Annotated[int | None, Option("--max-moves", metavar="N", help="At most N move steps.")]
+Drain = Annotated[
+    list[str] | None,
+    Option("--drain", metavar="NODE", help="Empty this node, by moves alone. Repeatable."),
+]
+Headroom = Annotated[
+    float,
+    Option(
+        "--headroom",
+        metavar="PERCENT",
+        help="Put no pod where less than this share of cpu or memory would stay free.",
+    ),
+]
+Replicas = Annotated[
+    Literal["min", "current", "max"],
+    Option("--replicas", help="How many pods a manifest with an HPA stands for."),
+]

@@ -1,0 +1,67 @@
+"""`kubeplace preempt`."""
+
+from typing import Annotated, Literal
+
+from typer import Option
+
+from kubeplace import optimizer
+from kubeplace.optimizer.cli import options
+from kubeplace.optimizer.cli.inputs import read_input
+from kubeplace.optimizer.cli.output import print_result
+from kubeplace.optimizer.cli.watching import watching
+from kubeplace.optimizer.reporting.plan_table import preemption_table
+
+
+def preempt(
+    pod: Annotated[str, Option(metavar="NS/NAME", help="The pending pod to make room for.")],
+    paths: options.Paths = None,
+    solver: Annotated[
+        Literal["cpsat", "dfs"], Option(help="dfs is an exhaustive baseline for small clusters.")
+    ] = "cpsat",
+    output: options.Output = "table",
+    report: options.Report = None,
+    config: options.Config = None,
+    enable: options.Enable = None,
+    disable: options.Disable = None,
+    catalog: options.Catalog = None,
+    max_moves: options.MaxMoves = None,
+    drain: options.Drain = None,
+    headroom: options.Headroom = 0,
+    replicas: options.Replicas = "current",
+    time_limit: options.TimeLimit = options.TIME_LIMIT_SECONDS,
+    iterations: options.Iterations = None,
+    seed: options.Seed = 0,
+    workers: options.Workers = None,
+    kubeconfig: options.Kubeconfig = None,
+    context: options.Context = None,
+) -> None:
+    """Find the least evictions that make room for a pending pod.
+
+    Victims may be on any nodes, and no pod is moved. Changes nothing. Exits with 1 if there is
+    no way.
+    """
+    cluster, hold = read_input(paths, kubeconfig, context)
+    with watching(time_limit) as watch:
+        result = optimizer.preempt(
+            cluster,
+            pod=pod,
+            solver=solver,
+            config=config,
+            enable=enable or (),
+            disable=disable or (),
+            catalog=catalog,
+            max_moves=max_moves,
+            drain=drain or (),
+            headroom=headroom,
+            replicas=replicas,
+            time_limit=time_limit,
+            iterations=iterations,
+            seed=seed,
+            workers=workers,
+            report=report,
+            hold=hold,
+            progress=watch.progress,
+            stop=watch.stop,
+        )
+    placed = any(step.action == "bind" for step in result.steps)
+    print_result(result, output, preemption_table, ok=placed)

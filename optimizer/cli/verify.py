@@ -1,0 +1,46 @@
+"""`kubeplace verify`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from kubeplace import optimizer
+from kubeplace.optimizer.cli import options
+from kubeplace.optimizer.cli.inputs import read_input
+from kubeplace.optimizer.cli.output import print_notices, print_result
+from kubeplace.optimizer.reporting.plan_table import verification_table
+
+
+def verify(
+    plan: Annotated[Path, Option(metavar="FILE", help="What plan -o json or -o yaml printed.")],
+    paths: options.Paths = None,
+    output: options.Output = "table",
+    config: options.Config = None,
+    enable: options.Enable = None,
+    disable: options.Disable = None,
+    catalog: options.Catalog = None,
+    max_moves: options.MaxMoves = None,
+    drain: options.Drain = None,
+    headroom: options.Headroom = 0,
+    kubeconfig: options.Kubeconfig = None,
+    context: options.Context = None,
+) -> None:
+    """Replay a plan, and check that every step is safe.
+
+    Give the --config, --enable and --disable that it was made with. Exits with 1 if it is not safe.
+    """
+    cluster, _ = read_input(paths, kubeconfig, context)
+    print_notices(cluster.notices)
+    result = optimizer.verify(
+        cluster,
+        plan,
+        config=config,
+        enable=enable or (),
+        disable=disable or (),
+        catalog=catalog,
+        max_moves=max_moves,
+        drain=drain or (),
+        headroom=headroom,
+    )
+    print_result(result, output, verification_table, ok=result.valid)

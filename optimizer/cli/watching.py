@@ -1,0 +1,74 @@
+"""While a search runs: its progress on the terminal, and Ctrl-C to end it early."""
+
+import signal
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from threading import Event
+from typing import NamedTuple
+
+from rich.console import Console
+from rich.live import Live
+
+from kubeplace.models.progress import Progress
+from kubeplace.optimizer.cli.output import print_notices
+from kubeplace.optimizer.reporting.terminal import line
+from kubeplace.optimizer.reporting.wording import counted, money, percent
+
+
+class Watch(NamedTuple):
+    progress: Callable[[Progress], None] | None
+    stop: Event
+
+
+@contextmanager
+def watching(time_limit_seconds: float) -> Iterator[Watch]:
+    """Give the `progress` and `stop` arguments of a search."""
+    with _progress_line(time_limit_seconds) as progress, _stop_on_interrupt() as stop:
+        yield Watch(progress, stop)
+    if stop.is_set():
+        print_notices(["interrupted: this is the best safe result found so far"])
+
+
+@contextmanager
+def _stop_on_interrupt() -> Iterator[Event]:
+    stop = Event()
+
+    def interrupt(*_: object) -> None:
+        signal.signal(signal.SIGINT, previous)  # a second Ctrl-C aborts
+        stop.set()
+
+    previous = signal.signal(signal.SIGINT, interrupt)
+    try:
+        yield stop
+    finally:
+        signal.signal(signal.SIGINT, previous)
+
+
+@contextmanager
+def _progress_line(time_limit_seconds: float) -> Iterator[Callable[[Progress], None] | None]:
+    if not sys.stderr.isatty():
+        yield None
+        return
+    # No refresh thread: the search forks, and a child could inherit a lock that the thread holds.
+    with Live(
+        line("Searching. Ctrl-C prints the best result so far.", "dim"),
+        console=Console(stderr=True),
+        auto_refresh=False,
+        transient=True,
+        redirect_stdout=False,
+        redirect_stderr=False,
+    ) as live:
+        yield lambda best: live.update(line(_describe(best, time_limit_seconds)), refresh=True)
+
+
+def _describe(best: Progress, time_limit_seconds: float) -> str:
+    parts = [f"{money(best.cost)} an hour"]
+    if best.lower_bound > 0:
+        gap = percent(max(best.cost - best.lower_bound, 0), best.lower_bound)
+        parts.append(f"{gap} above the bound")
+    parts.append(counted(best.moves, "move"))
+    if best.unplaced:
+        parts.append(f"{best.unplaced:,} pending")
+    clock = f"{best.elapsed_seconds:.0f}/{time_limit_seconds:g} s"
+    return f"{clock}: {', '.join(parts)}. Ctrl-C prints this plan."
