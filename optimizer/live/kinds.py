@@ -1,0 +1,194 @@
+"""The kinds that planning reads, and the fields of each that a snapshot keeps.
+
+A shape names what stays, so a field that Kubernetes adds later cannot leak into a snapshot.
+"""
+
+from typing import NamedTuple
+
+from kubeplace.optimizer.live.trimming import Shape, fields, plain_annotations, trim
+
+_METADATA = fields(
+    "name namespace uid labels generation deletionTimestamp",
+    annotations=plain_annotations,
+    ownerReferences=fields("apiVersion kind name uid controller"),
+)
+_CLAIM_SPEC = fields("accessModes resources selector storageClassName volumeMode volumeName")
+_CLAIM_TEMPLATE = fields(metadata=fields("name", annotations=plain_annotations), spec=_CLAIM_SPEC)
+_DISKS = fields(
+    awsElasticBlockStore=fields("volumeID readOnly"),
+    azureDisk=fields("diskName diskURI readOnly"),
+    cinder=fields("volumeID readOnly"),
+    csi=fields("driver volumeHandle"),
+    gcePersistentDisk=fields("pdName readOnly"),
+    iscsi=fields("iqn readOnly"),
+    portworxVolume=fields("volumeID"),
+    rbd=fields("monitors pool image readOnly"),
+    vsphereVolume=fields("volumePath"),
+)
+_VOLUME = fields(
+    "name persistentVolumeClaim",
+    emptyDir=fields("medium"),
+    ephemeral=fields(volumeClaimTemplate=_CLAIM_TEMPLATE),
+    **_DISKS,
+)
+
+
+def _volumes(volumes: list[dict[str, object]]) -> object:
+    """Of any other volume, only the type is kept."""
+    return [{key: trim(v, _VOLUME.get(key, {})) for key, v in one.items()} for one in volumes]
+
+
+_CONTAINER = fields(
+    "name resources restartPolicy", ports=fields("containerPort hostPort hostIP protocol")
+)
+_POD_SPEC = fields(
+    "affinity hostNetwork nodeName nodeSelector overhead preemptionPolicy priority"
+    " priorityClassName resourceClaims resources runtimeClassName schedulerName schedulingGates"
+    " tolerations topologySpreadConstraints",
+    containers=_CONTAINER,
+    initContainers=_CONTAINER,
+    volumes=_volumes,
+)
+_CONTAINER_STATUS = fields("name resources allocatedResources")
+_CONDITIONS = fields("type status reason")
+_TEMPLATE = fields(metadata=fields("labels", annotations=plain_annotations), spec=_POD_SPEC)
+_WORKLOAD = fields(
+    spec=fields(
+        "replicas selector podManagementPolicy ordinals parallelism completions suspend",
+        template=_TEMPLATE,
+        volumeClaimTemplates=_CLAIM_TEMPLATE,
+    ),
+    status=fields("replicas observedGeneration updateRevision"),
+)
+
+
+class Kind(NamedTuple):
+    name: str
+    version: str
+    resource: str
+    shape: dict[str, Shape]
+
+    def trimmed(self, item: object) -> dict[str, object]:
+        """Return what planning reads. The items of a list do not say what kind they are."""
+        kept = trim(item, {"metadata": _METADATA, **self.shape})
+        return {"apiVersion": self.version, "kind": self.name, **kept}
+
+    @property
+    def group(self) -> str:
+        return self.version.rpartition("/")[0]
+
+
+NODE = Kind(
+    "Node",
+    "v1",
+    "nodes",
+    fields(
+        spec=fields("taints unschedulable"),
+        status=fields("allocatable capacity", conditions=_CONDITIONS),
+    ),
+)
+POD = Kind(
+    "Pod",
+    "v1",
+    "pods",
+    fields(
+        metadata={**_METADATA, **fields("generateName")},
+        spec=_POD_SPEC,
+        status=fields(
+            "phase nominatedNodeName startTime",
+            conditions=_CONDITIONS,
+            containerStatuses=_CONTAINER_STATUS,
+            initContainerStatuses=_CONTAINER_STATUS,
+        ),
+    ),
+)
+# The controllers whose state says whether a pod's replacement can be told from its siblings.
+CONTROLLERS = (
+    Kind("ReplicaSet", "apps/v1", "replicasets", _WORKLOAD),
+    Kind("ReplicationController", "v1", "replicationcontrollers", _WORKLOAD),
+    Kind("StatefulSet", "apps/v1", "statefulsets", _WORKLOAD),
+)
+_STORAGE = "storage.k8s.io/v1"
+
+KINDS = (
+    NODE,
+    POD,
+    *CONTROLLERS,
+    Kind("Namespace", "v1", "namespaces", {}),
+    Kind("Deployment", "apps/v1", "deployments", _WORKLOAD),
+    Kind("DaemonSet", "apps/v1", "daemonsets", _WORKLOAD),
+    Kind("Job", "batch/v1", "jobs", _WORKLOAD),
+    Kind(
+        "CronJob",
+        "batch/v1",
+        "cronjobs",
+        fields(spec=fields("suspend", jobTemplate=_WORKLOAD), status=fields("lastScheduleTime")),
+    ),
+    Kind(
+        "HorizontalPodAutoscaler",
+        "autoscaling/v2",
+        "horizontalpodautoscalers",
+        fields(
+            spec=fields("scaleTargetRef minReplicas maxReplicas"),
+            status=fields("currentReplicas desiredReplicas"),
+        ),
+    ),
+    Kind(
+        "PodDisruptionBudget",
+        "policy/v1",
+        "poddisruptionbudgets",
+        fields(
+            "spec",
+            status=fields(
+                "currentHealthy desiredHealthy disruptionsAllowed expectedPods observedGeneration"
+            ),
+        ),
+    ),
+    Kind(
+        "PriorityClass",
+        "scheduling.k8s.io/v1",
+        "priorityclasses",
+        fields("value globalDefault preemptionPolicy"),
+    ),
+    Kind("RuntimeClass", "node.k8s.io/v1", "runtimeclasses", fields("overhead scheduling")),
+    Kind("LimitRange", "v1", "limitranges", fields("spec")),
+    Kind(
+        "PersistentVolumeClaim",
+        "v1",
+        "persistentvolumeclaims",
+        fields(spec=_CLAIM_SPEC, status=fields("phase")),
+    ),
+    Kind(
+        "PersistentVolume",
+        "v1",
+        "persistentvolumes",
+        fields(
+            spec=fields(
+                "accessModes capacity nodeAffinity storageClassName volumeMode",
+                claimRef=fields("namespace name"),
+                **_DISKS,
+            ),
+            status=fields("phase"),
+        ),
+    ),
+    Kind(
+        "StorageClass",
+        _STORAGE,
+        "storageclasses",
+        fields("provisioner volumeBindingMode allowedTopologies"),
+    ),
+    Kind("CSINode", _STORAGE, "csinodes", fields(spec=fields(drivers=fields("name allocatable")))),
+    Kind("CSIDriver", _STORAGE, "csidrivers", fields(spec=fields("storageCapacity"))),
+    Kind(
+        "CSIStorageCapacity",
+        _STORAGE,
+        "csistoragecapacities",
+        fields("storageClassName nodeTopology capacity maximumVolumeSize"),
+    ),
+    Kind(
+        "VolumeAttachment",
+        _STORAGE,
+        "volumeattachments",
+        fields(spec=fields("attacher nodeName", source=fields("persistentVolumeName"))),
+    ),
+)

@@ -1,0 +1,47 @@
+"""Cutting an object down to named fields, and its annotations to those that are plain marks."""
+
+import re
+from collections.abc import Callable, Mapping
+from typing import Any, TypeAlias
+
+# None keeps a value whole, a mapping keeps the fields that it names, and a function decides.
+Shape: TypeAlias = "Mapping[str, Shape] | Callable[[Any], object] | None"
+
+# Placement reads these, whatever their values look like.
+_READ = re.compile(
+    r"(kubeplace|karpenter\.sh|cluster-autoscaler\.kubernetes\.io"
+    r"|descheduler\.alpha\.kubernetes\.io)/"
+)
+_SENSITIVE_KEY = re.compile(
+    r"secret|token|passw|pwd|credential|auth|private|key\b|cert|licen[cs]e|dsn|webhook"
+    r"|\benv|env\b|args?\b|command|cmd|change-cause|applied|original",
+    re.IGNORECASE,
+)
+# Words, numbers and names. Documents, URLs, assignments and command lines need other characters.
+_PLAIN_VALUE = re.compile(r"[\w.,:/%+-]{0,128}", re.ASCII)
+
+
+def fields(whole: str = "", **shaped: Shape) -> dict[str, Shape]:
+    """Return the shape that keeps the space-separated fields whole, and the others as given."""
+    return dict.fromkeys(whole.split()) | shaped
+
+
+def trim(value: Any, shape: Shape) -> Any:
+    """Return the part of `value` that `shape` names. A list's shape is that of its elements."""
+    if shape is None or value is None:
+        return value
+    if callable(shape):
+        return shape(value)
+    if isinstance(value, list):
+        return [trim(item, shape) for item in value]
+    return {key: trim(item, shape[key]) for key, item in value.items() if key in shape}
+
+
+def plain_annotations(annotations: Mapping[str, str]) -> dict[str, str]:
+    """Keep marks that a plugin may read, and drop what could hold env, args or a secret."""
+    return {
+        key: value
+        for key, value in annotations.items()
+        if _READ.match(key)
+        or (_PLAIN_VALUE.fullmatch(value) and "://" not in value and not _SENSITIVE_KEY.search(key))
+    }
