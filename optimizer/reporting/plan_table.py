@@ -28,11 +28,7 @@ def plan_table(plan: Plan) -> Blocks:
     yield from steps_table("Steps", plan.steps)
     emptied = [[listed(plan.emptied_nodes, 12)]] if plan.emptied_nodes else []
     yield from section(f"Nodes to remove afterwards ({len(plan.emptied_nodes):,})", [""], emptied)
-    terms = [
-        [name, money(term.before), money(term.after)]
-        for name, term in plan.objective.items()
-        if term.before or term.after
-    ]
+    terms = [[name, money(term.before), money(term.after)] for name, term in summary.terms.items()]
     yield from section("Weighted cost an hour", ["plugin", ">before", ">after"], terms)
     held = [(entry.node, "", entry.reason) for entry in plan.held_nodes]
     yield from reasons_table("Nodes that cannot be emptied", "node", held)

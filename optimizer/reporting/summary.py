@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from kubeplace.models.results import Plan, Step
+from kubeplace.models.results import Change, Plan, Step
 from kubeplace.optimizer.reporting.wording import counted, money, percent
 
 
@@ -37,6 +37,12 @@ class Summary:
         return f"Feasible: the price is {self.gap} above {bound}, which no plan can beat."
 
     @property
+    def terms(self) -> dict[str, Change]:
+        """The terms of the objective that play a part."""
+        terms = self.plan.objective.items()
+        return {name: term for name, term in terms if term.before or term.after}
+
+    @property
     def actions(self) -> Counter[str]:
         return Counter(step.action for step in self.plan.steps)
 
@@ -44,21 +50,21 @@ class Summary:
     def moved(self) -> str:
         """The share of pods that move. One parked on its way moves twice, but counts once."""
         pods = len({step.pod for step in self.plan.steps if step.action == "move"})
-        return f"{percent(pods, self.plan.pods)} of {counted(self.plan.pods, 'pod')}"
+        return f"{pods:,} of {counted(self.plan.pods, 'pod')} ({percent(pods, self.plan.pods)})"
 
     @property
     def effort(self) -> str:
-        actions = self.actions
-        if not actions:
+        steps = self.plan.steps
+        if not steps:
             return "No steps: no pod is touched."
-        moves = counted(actions["move"], "move") + (f" ({self.moved})" if self.plan.pods else "")
-        parts = {
-            "move": moves,
-            "evict": counted(actions["evict"], "eviction"),
-            "bind": counted(actions["bind"], "bind"),
-        }
-        done = ", ".join(text for action, text in parts.items() if actions[action])
-        return f"{done}, in {counted(len(waves(self.plan.steps)), 'wave')}."
+        done = f"{actions_in_words(steps)} in {counted(len(waves(steps)), 'wave')}"
+        return f"{done}. It moves {self.moved}." if self.actions["move"] else f"{done}."
+
+
+def actions_in_words(steps: Sequence[Step]) -> str:
+    actions: Counter[str] = Counter(step.action for step in steps)
+    nouns = {"move": "move", "evict": "eviction", "bind": "bind"}
+    return ", ".join(counted(actions[name], noun) for name, noun in nouns.items() if actions[name])
 
 
 def waves(steps: Sequence[Step]) -> dict[int, list[Step]]:
