@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 from pydantic.alias_generators import to_camel
+from pydantic.json_schema import SkipJsonSchema
 
 from kubeplace.models.catalog import Catalog
 from kubeplace.models.pod import Pod
@@ -47,6 +48,8 @@ class Config(Settings):
         default=("default-scheduler", "gke.io/optimize-utilization-scheduler"),
         description="Schedulers that run kube-scheduler's filters. Pods of others are not placed.",
     )
+    # What a KubeSchedulerConfiguration asked for that kubeplace does not do.
+    notices: SkipJsonSchema[tuple[str, ...]] = Field(default=(), exclude=True)
 
 
 @dataclass(frozen=True)
