@@ -5,9 +5,10 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from kubeplace.optimizer.reading.quantities import parse_millis
+
 # An amount such as 1.5Gi is one word, and so is a name such as shop/web-7.
 _WORD = re.compile(r"([\w%](?:[\w./%-]|,(?=\d))*(?<![.-]))")
-_AMOUNT = re.compile(r"([\d,]+(?:\.\d+)?)(m|[kKMGTPE]i?B?|%|)")
 
 
 class Group(NamedTuple):
@@ -39,9 +40,6 @@ def _span(words: Iterable[str]) -> str:
     return f"{low}..{higher[-1]}" if higher else low
 
 
-def _magnitude(word: str) -> tuple[float, str]:
-    if not (amount := _AMOUNT.fullmatch(word)):
-        return len(word), word  # so that n9 comes before n10
-    digits, unit = amount.groups()
-    power = -1 if unit == "m" else "KMGTPE".find(unit[:1].upper() or "%") + 1
-    return float(digits.replace(",", "")) * (1024 if "i" in unit else 1000) ** power, word
+def _magnitude(word: str) -> tuple[int, str]:
+    amount = parse_millis(word.replace(",", "").rstrip("%B"))
+    return len(word) if amount is None else amount, word  # by length, n9 comes before n10

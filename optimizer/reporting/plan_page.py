@@ -26,10 +26,12 @@ def plan_context(plan: Plan, cluster: Snapshot) -> dict[str, object]:
             (wave, actions_in_words(steps), steps) for wave, steps in waves(plan.steps).items()
         ],
         "why": why,
+        # Gated pods, and all but one after `preempt`, stay pending though `unplaced` omits them.
+        "pending": sum(pod.node is None and not pod.terminating for pod in after[None]),
     }
 
 
-def _residents(cluster: Snapshot, steps: Sequence[Step]) -> dict[str | None, list[Pod]]:
+def _residents(cluster: Snapshot, steps: Sequence[Step]) -> defaultdict[str | None, list[Pod]]:
     ends = {step.pod: step.to for step in steps}
     residents = defaultdict(list)
     for pod in cluster.pods:
@@ -41,4 +43,4 @@ def _residents(cluster: Snapshot, steps: Sequence[Step]) -> dict[str | None, lis
 def _loads(
     nodes: Sequence[Node], residents: Mapping[str | None, list[Pod]], removed: set[str]
 ) -> list[Load]:
-    return [Load.of(n, residents.get(n.name, ()), removed=n.name in removed) for n in nodes]
+    return [Load.of(n, residents[n.name], removed=n.name in removed) for n in nodes]
