@@ -12,7 +12,13 @@ from typing import Any, NamedTuple
 from kubeplace.models.catalog import Catalog, InstanceType
 from kubeplace.models.errors import InputError
 from kubeplace.models.node import Taint
-from kubeplace.optimizer.reading.cells import BadCell, Numbers, bare_price, currencies
+from kubeplace.optimizer.reading.cells import (
+    BadCell,
+    Numbers,
+    bare_price,
+    currencies,
+    decimal_marks,
+)
 from kubeplace.optimizer.reading.documents import FilePath, name_of, read_text
 from kubeplace.optimizer.reading.fields import shown
 from kubeplace.optimizer.reading.limits import MAX_SETTINGS_BYTES
@@ -45,6 +51,7 @@ _TAINT = re.compile(rf"([\w./-]+)(?:=([\w.-]*))?:({'|'.join(EFFECTS)})")
 _ARCHES = {"x86_64": "amd64", "x86-64": "amd64", "x64": "amd64", "aarch64": "arm64"}
 _NOTHING = ("", "-", "n/a", "na", "#n/a", "none", "null", "nan", "unavailable")
 _KUBELET_MAX_PODS = 110
+_END = "# end of file"  # An open quote would silently swallow every later row, and this one.
 
 
 class _Column(NamedTuple):
@@ -77,9 +84,11 @@ def read_catalog(source: FilePath | Catalog) -> Catalog:
         raise InputError(
             f"{origin}: has prices in {' and '.join(sorted(signs))}. Use one currency."
         )
-    numbers = Numbers(
-        {cell for _, cells in records for name, cell in cells.items() if name not in _TEXT_COLUMNS}
-    )
+    marks = {
+        name: set() if name in _TEXT_COLUMNS else decimal_marks(cells[name] for _, cells in records)
+        for name in columns
+    }
+    numbers = {name: Numbers(marks[name] or set().union(*marks.values())) for name in columns}
     catalog: dict[str, InstanceType] = {}
     first_lines: dict[str, int] = {}
     for line, cells in records:
@@ -95,9 +104,12 @@ def read_catalog(source: FilePath | Catalog) -> Catalog:
 
 
 def _rows(text: str, delimiter: str, origin: str) -> Iterator[tuple[int, list[str]]]:
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
+    lines = io.StringIO(f"{text}\n{_END}", newline="")
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
     try:
         for row in reader:
+            if row and row != [_END] and row[-1].endswith(_END):
+                raise InputError(f"{origin}: a quotation mark is never closed.")
             # Splitting also turns the no-break spaces of spreadsheets into plain ones.
             cells = [" ".join(cell.split()) for cell in row]
             if any(cells) and not cells[0].startswith("#"):
@@ -189,12 +201,12 @@ def _value(column: str, cell: str, unit: str, numbers: Numbers) -> object:
 
 
 def _instance_type(
-    cells: dict[str, str], columns: dict[str, _Column], numbers: Numbers, where: str
+    cells: dict[str, str], columns: dict[str, _Column], numbers: dict[str, Numbers], where: str
 ) -> InstanceType:
     values: dict[str, Any] = {}
     for column, cell in cells.items():
         try:
-            value = _value(column, cell, columns[column].unit, numbers)
+            value = _value(column, cell, columns[column].unit, numbers[column])
         except BadCell as problem:
             row = f"{where} ({shown(cells['name'])})"
             raise InputError(f"{row}: {column}: {shown(cell)} {problem}") from None

@@ -43,20 +43,24 @@ def _decimal_mark(digits: str) -> str | None:
     return marks[-1] if marks.count(marks[-1]) == 1 else ",."[marks[-1] == ","]
 
 
-class Numbers:
-    """Reads "1,250" by the decimal mark that the file's other numbers use."""
+def decimal_marks(cells: Iterable[str]) -> set[str]:
+    return {mark for cell in cells if (mark := _decimal_mark(_split(bare_price(cell))[0]))}
 
-    def __init__(self, cells: Iterable[str]) -> None:
-        self._marks = {_decimal_mark(_split(bare_price(cell))[0]) for cell in cells} - {None}
+
+class Numbers:
+    """Reads "1,250" by the decimal mark that the other numbers of its column, or file, use."""
+
+    def __init__(self, marks: set[str]) -> None:
+        self._marks = marks
 
     def price(self, cell: str) -> float:
-        number, rest = self._number(bare_price(cell))
+        number, rest = self._number(bare_price(cell), may_be_large=False)
         if not (number and _EXPONENT.fullmatch(rest) and float(number + rest) <= MAX_PRICE):
             raise BadCell(f'is not a price an hour from 0 to {MAX_PRICE:,}, such as "0.192".')
         return float(number + rest)
 
     def amount(self, resource: str, cell: str, unit: str = "") -> int:
-        number, suffix = self._number(cell)
+        number, suffix = self._number(cell, may_be_large=resource != "cpu" or cell.endswith("m"))
         suffix = suffix or unit
         if binary := re.fullmatch("([KMGTP])iB?", suffix, re.I):
             suffix = f"{binary[1].upper()}i"
@@ -74,15 +78,15 @@ class Numbers:
             raise BadCell("is not a whole number.")
         return min(amount, MAX_AMOUNT)
 
-    def _number(self, cell: str) -> tuple[str, str]:
+    def _number(self, cell: str, *, may_be_large: bool) -> tuple[str, str]:
         """Return the leading number with a decimal point and no grouping, or "", and the rest."""
         digits, rest = _split(cell)
         mark = _decimal_mark(digits)
         if _EITHER_WAY.fullmatch(digits):
             own = digits[-4]
             if self._marks != {own} and (own == "," or self._marks):
-                # A price list in which the mark proves to group thousands is read that way.
-                if len(self._marks) != 1 or not rest:
+                # Among prices and cores, the odd mark out is more likely a slip than a thousand.
+                if len(self._marks) != 1 or not may_be_large:
                     plain = f'"{digits.replace(own, "")}" or "{digits.replace(own, ".")}0"'
                     raise BadCell(f"is ambiguous. Write {plain}.")
             else:

@@ -52,6 +52,10 @@ def _collector_paused() -> Iterator[None]:
     try:
         yield
     finally:
+        if not gc.get_freeze_count():
+            # This moves them to the oldest generation at once, and not by two full passes.
+            gc.freeze()
+            gc.unfreeze()
         if was_enabled:
             gc.enable()
 

@@ -21,12 +21,19 @@ from kubeplace.optimizer.reading.yaml_values import yaml_documents
 FilePath = str | os.PathLike[str]
 
 _CHUNK = 1 << 20
-_JSON_START = re.compile(r'\s*(\[\s*)*(\{\s*["}]|[\]"]|\[{9})')
+_JSON_START = re.compile(r'[\s\[]*+\{\s*+["}]')
 _BETWEEN_JSON = re.compile(r"(?:\s+|---)*+")
 # `kubectl cluster-info dump` prints each container's log between its lists.
 _LOG_START, _LOG_END = "==== START logs for ", "==== END logs for "
 _TABLE = re.compile(r"\s*(NAMESPACE[ \t]+)?NAME[ \t]+[A-Z]{3}|Name: {2,}\S")
 _ARCHIVES = (b"\x1f\x8b", b"PK\x03\x04", b"\x28\xb5\x2f\xfd", b"\xfd7zXZ", b"\xd0\xcf\x11\xe0")
+_HINTS = {
+    "{{": "This looks like a template: render it first, as with `helm template`.",
+    "```": "Remove the Markdown fence.",
+    "\xa0": "Replace the no-break spaces, which copying from a web page leaves, with plain ones.",
+    "\t": "YAML is indented with spaces, not tabs.",
+    "// ": "Comments begin with #.",
+}
 _TOO_DEEP = f"nested deeper than the limit of {MAX_DEPTH} levels."
 
 
@@ -124,7 +131,9 @@ def read_document(
 ) -> Json:
     """Return the one mapping that a file must hold. `what` is its name, such as "a plan"."""
     documents = read_documents(path, max_bytes=max_bytes, verbatim=verbatim)
-    if len(documents) != 1:
+    if not documents:
+        return {}  # It has nothing but comments.
+    if len(documents) > 1:
         raise InputError(f"{name_of(path)}: has {len(documents)} documents, but {what} is one.")
     if not isinstance(documents[0], dict):
         found = shown(documents[0])
@@ -181,10 +190,7 @@ def _yaml_problem(error: yaml.YAMLError, text: str, name: str) -> InputError:
     mark = error.problem_mark
     start = text.rfind("\n", 0, mark.index) + 1
     line = text[start : start + 500].partition("\n")[0]
-    hint = ""
-    if "{{" in line:
-        hint = " This looks like a template: render it first, as with `helm template`."
-    elif "\t" in line:
-        hint = " YAML is indented with spaces, not tabs."
+    nearby = text[max(0, start - 200) : start] + line
+    hint = next((f" {hint}" for sign, hint in _HINTS.items() if sign in nearby), "")
     place = f"line {mark.line + 1}, column {mark.column + 1}"
     return InputError(f"{name}: {place}: cannot be read as YAML: {error.problem}.{hint}")

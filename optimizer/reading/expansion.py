@@ -72,8 +72,8 @@ def _sizes(
             continue
         autoscaled = workload.autoscaled if workload else None
         if live := [pod for pod in pods if not (pod.finished or pod.terminating)]:
-            as_it_is = replicas == "current" or not autoscaled
-            yield identity, live, len(live) if as_it_is else autoscaled[_LEVELS.index(replicas)]
+            at_bound = autoscaled if replicas != "current" else None
+            yield identity, live, at_bound[_LEVELS.index(replicas)] if at_bound else len(live)
         elif (
             workload
             and workload.template

@@ -85,7 +85,9 @@ class Fields:
         return Fields(value, key, self)
 
     def each(self, key: str) -> "list[Fields]":
-        items = []
+        items: list[Fields] = []
+        if key not in self.data:
+            return items
         for index, item in enumerate(self._list(key)):
             if isinstance(item, dict):
                 items.append(Fields(item, key, self, index))
@@ -128,14 +130,14 @@ class Fields:
             text = (scalar_text(value) or "").strip()
             value = int(text.partition(".")[0]) if _INTEGER.fullmatch(text) else None
         if value is None or not low <= value <= high:
-            span = f"from {low} up" if high >= INT32_MAX and (value or 0) <= high else None
-            raise self.wrong(key, f"a whole number {span or f'from {low} to {high}'}")
+            end = "up" if high >= INT32_MAX and (value or 0) <= high else f"to {high}"
+            raise self.wrong(key, f"a whole number from {low} {end}")
         return value
 
     def flag(self, key: str) -> bool:
         value = self.data.get(key)
-        if value is None:
-            return False
+        if value is None or type(value) is bool:
+            return bool(value)
         flag = _FLAGS.get((scalar_text(value) or "").lower())
         if flag is None:
             raise self.wrong(key, "true or false")
@@ -154,6 +156,8 @@ class Fields:
     def labels(self, key: str, *, free_text: bool = False) -> Labels:
         """Read text by key. It is the object's own dict wherever that needs no mending."""
         value = self.data.get(key)
+        if value is None:
+            return {}
         if type(value) is dict:
             try:
                 joined = "".join(value) + "".join(value.values())

@@ -3,12 +3,15 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from datetime import datetime
+from difflib import get_close_matches
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from kubeplace.models.errors import InputError
 from kubeplace.models.snapshot import Json
-from kubeplace.optimizer.reading.fields import Fields, scalar_text, shown
+from kubeplace.optimizer.reading.fields import Fields, scalar_text, shown, suggestion
 from kubeplace.optimizer.reading.limits import MAX_DEPTH
+from kubeplace.optimizer.reading.quantities import parse_millis
 from kubeplace.optimizer.reading.sources import Source
 
 WORKLOAD_KINDS = (
@@ -40,9 +43,10 @@ _KINDS = _NAMESPACED | {
     "StorageClass",
     "VolumeAttachment",
 }
-_BY_LOWER_CASE = {kind.lower(): kind for kind in _KINDS}
 # Two reads of one unchanged object can differ in these.
 _VOLATILE = ("apiVersion", "managedFields", "resourceVersion", "lastHeartbeatTime")
+# The API server stores 0.5 as 500m, and 1024Mi as 1Gi.
+_RESPELT = ("cpu", "memory", "storage", "ephemeral-storage")
 
 
 class Object(NamedTuple):
@@ -70,6 +74,7 @@ class Object(NamedTuple):
         )
 
 
+@lru_cache(maxsize=256)
 def is_built_in(api_version: str) -> bool:
     """Tell Kubernetes' own kinds from namesakes, such as Longhorn's Node or Volcano's Job."""
     group = api_version.rpartition("/")[0]
@@ -165,9 +170,9 @@ class Objects:
         if not _within(manifest.data | {"status": None}, live.data):
             raise InputError(
                 f"{new} is in the cluster ({live.origin}), and a manifest ({manifest.origin}) "
-                "changes it. kubeplace does not model a rollout. To ask whether the new release "
-                "fits beside the old, give it another name or namespace; to size it, pass the "
-                "manifests alone."
+                "changes it. kubeplace does not model an update, so leave one out. To ask whether "
+                "a new release fits beside the old, give it another name or namespace; to size "
+                "it, pass the manifests alone."
             )
         found[new.namespace, new.name] = live
         if new.kind in WORKLOAD_KINDS:
@@ -185,10 +190,17 @@ def _identify(kind: str, data: Json, origin: str) -> Object:
     return Object(kind, namespace, name, origin, data)
 
 
+@lru_cache(maxsize=256)
+def _is_misspelt(kind: str) -> bool:
+    close = get_close_matches(kind[:100].lower(), map(str.lower, _KINDS), cutoff=0.8)
+    return bool(close) or not kind.isascii()
+
+
 def _refuse_mistakes(kind: str, fields: Fields, origin: str) -> None:
     """Some kinds that play no part are a sign that the input is not what its user thinks."""
-    if meant := _BY_LOWER_CASE.get(kind.strip().lower()):
-        raise fields.wrong("kind", "known", f'Did you mean "{meant}"?')
+    # Groups with a dot in their name gain new kinds, so only the old ones can be checked.
+    if "." not in fields.text("apiVersion") and _is_misspelt(kind):
+        raise fields.wrong("kind", "known", suggestion(kind, sorted(_KINDS)))
     if kind == "Status" and fields.data.get("status") == "Failure":
         answer = shown(fields.data.get("message"))
         raise InputError(f"{origin}: holds an error from the API server: {answer}")
@@ -201,7 +213,9 @@ def _within(part: Any, whole: Any, depth: int = 0) -> bool:
     if isinstance(part, dict):
         whole = whole or {}
         return isinstance(whole, dict) and all(
-            key in _VOLATILE or _within(value, whole.get(key), depth + 1)
+            key in _VOLATILE
+            or _within(value, whole.get(key), depth + 1)
+            or (key in _RESPELT and _same_quantity(value, whole.get(key)))
             for key, value in part.items()
         )
     if isinstance(part, list | tuple):
@@ -211,7 +225,14 @@ def _within(part: Any, whole: Any, depth: int = 0) -> bool:
             and len(part) == len(whole)
             and all(_within(*pair, depth + 1) for pair in zip(part, whole, strict=True))
         )
+    if part is False and whole is None:
+        return True
     return bool(part == whole) or _spelling(part) == _spelling(whole)
+
+
+def _same_quantity(first: object, second: object) -> bool:
+    millis = parse_millis(_spelling(first))
+    return millis is not None and millis == parse_millis(_spelling(second))
 
 
 def _spelling(value: object) -> str:

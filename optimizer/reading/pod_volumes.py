@@ -21,6 +21,8 @@ _PORTABLE_DRIVERS = (
     "smb.csi.k8s.io",
 )
 _DISK_IDENTITY = {"awsElasticBlockStore": "volumeID", "gcePersistentDisk": "pdName", "iscsi": "iqn"}
+# Such a disk attaches only in its own zone, and without a PersistentVolume nothing says which.
+_ZONAL = ("awsElasticBlockStore", "gcePersistentDisk")
 
 
 def _inline_disk(kind: str, source: Fields) -> InlineDisk:
@@ -51,6 +53,8 @@ def with_volumes(spec: PodSpec, volumes: list[Fields]) -> PodSpec:
                     local.append(name)
             elif kind == "rbd" or kind in _DISK_IDENTITY:
                 disks.append(_inline_disk(kind, source))
+                if kind in _ZONAL:
+                    unknown.append(f"{name} ({kind})")
             elif kind != "csi":
                 unknown.append(f"{name} ({kind})")
             elif source.text("driver") not in _PORTABLE_DRIVERS:

@@ -35,8 +35,6 @@ class PodReader:
             fields.child("spec"),
             fields.child("status"),
         )
-        if not spec.data:
-            raise fields.error("spec", "is missing or empty. Was the file cut short, or filtered?")
         labels, node = metadata.labels("labels"), spec.text("nodeName") or None
         parsed = self._specs.read(spec, Carrier(found.namespace, labels, found.stored))
         conditions = status.each("conditions")
@@ -79,7 +77,8 @@ class PodReader:
         self, parsed: ParsedSpec, status: Fields, conditions: list[Fields]
     ) -> Resources | None:
         statuses = status.each("containerStatuses") + status.each("initContainerStatuses")
-        if not any(one.has("resources") for one in statuses):
+        statuses = [one for one in statuses if one.has("resources")]
+        if not statuses:
             return None
         pending = condition(conditions, "PodResizePending")
         infeasible = pending is not None and pending.text("reason") == "Infeasible"

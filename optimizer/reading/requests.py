@@ -42,7 +42,6 @@ class Demand(NamedTuple):
                 read_amounts(status, "allocatedResources"),
             )
             for status in statuses
-            if status.has("resources")
         }
         containers = [
             Container(name, _maximum(held[name], {} if infeasible else requests), True)
@@ -82,6 +81,8 @@ def _container(fields: Fields, keeps_running: bool) -> Container:
 
 
 def read_demand(spec: Fields, default_requests: Millis, runtime_overhead: Millis) -> Demand:
+    if not spec.has("containers"):
+        raise spec.error("containers", "is missing. Was the file cut short, or filtered?")
     containers = [_container(init, is_sidecar(init)) for init in spec.each("initContainers")]
     containers += [_container(fields, True) for fields in spec.each("containers")]
 

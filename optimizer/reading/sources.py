@@ -33,6 +33,8 @@ def find_sources(sources: Iterable[object], notices: list[str], depth: int = 0) 
         if isinstance(source, str | os.PathLike):
             yield from _from_path(source, notices)
         elif isinstance(source, Snapshot):
+            if not source.objects:
+                raise InputError("Only a snapshot that `load` made can join other sources.")
             yield Source("an earlier snapshot", source.objects, named=False)
         elif isinstance(source, Mapping):
             yield Source("input", [source if isinstance(source, dict) else dict(source)])
