@@ -33,8 +33,8 @@ class ApplyResult(Result):
     dry_run: bool = False
     steps: list[StepOutcome]
     emptied_nodes: list[str] = Field(default=[], description="Those of the plan's that are empty.")
-    cordoned_nodes: list[str] = []
-    notices: list[str] = []
+    cordoned_nodes: list[str] = Field(default=[])
+    notices: list[str] = Field(default=[])
 
 
 class RebalanceResult(Result):
@@ -43,4 +43,18 @@ class RebalanceResult(Result):
     saving: float = Field(description="An hour, over doing nothing, by the plan's objective.")
     applied: ApplyResult | None = None
     reason: str | None = Field(default=None, description="Why the plan was not applied.")
-    notices: list[str] = []
+    notices: list[str] = Field(default=[])
+
+    @property
+    def ok(self) -> bool:
+        """Skipped steps are routine for a job that runs again, unless they leave a drain undone."""
+        if self.reason == "interrupted" or any(v.plugin == "Drain" for v in self.plan.violations):
+            return False
+        return self.applied is None or (
+            self.applied.status != "stopped"
+            and all(
+                step.outcome in ("done", "wouldRun")
+                for step in self.applied.steps
+                if step.from_ in self.plan.drain
+            )
+        )

@@ -9,23 +9,35 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from kubeplace.models.errors import InputError
     from kubeplace.optimizer.api import find_candidates, plan, preempt, verify
+    from kubeplace.optimizer.live.applying import apply
+    from kubeplace.optimizer.live.installing import manifests
+    from kubeplace.optimizer.live.listing import snapshot
+    from kubeplace.optimizer.live.rebalancing import rebalance
     from kubeplace.optimizer.reading import load
 
 _HOMES = {
     "InputError": "kubeplace.models.errors",
+    "apply": "kubeplace.optimizer.live.applying",
     "find_candidates": "kubeplace.optimizer.api",
     "load": "kubeplace.optimizer.reading",
+    "manifests": "kubeplace.optimizer.live.installing",
     "plan": "kubeplace.optimizer.api",
     "preempt": "kubeplace.optimizer.api",
+    "rebalance": "kubeplace.optimizer.live.rebalancing",
+    "snapshot": "kubeplace.optimizer.live.listing",
     "verify": "kubeplace.optimizer.api",
 }
 
 __all__ = [
     "InputError",
+    "apply",
     "find_candidates",
     "load",
+    "manifests",
     "plan",
     "preempt",
+    "rebalance",
+    "snapshot",
     "verify",
 ]
 

@@ -39,7 +39,7 @@ def connect(kubeconfig: Path | None, context: str | None) -> Connection:
     elif "KUBERNETES_SERVICE_HOST" in os.environ:
         context = "in-cluster"
         try:
-            config.load_incluster_config(settings)
+            config.load_incluster_config(settings)  # type: ignore[no-untyped-call]
         except (config.ConfigException, OSError) as error:
             raise InputError(
                 f"cannot use this pod's ServiceAccount: {error}"
@@ -69,7 +69,8 @@ def _load_kubeconfig(files: list[Path], context: str | None, settings: Configura
             raise NoClusterError(f"kubeconfig {source} sets no current context. {choices}")
         if context not in names:
             raise InputError(f"kubeconfig {source} has no context {context!r}. {choices}")
-        config.load_kube_config(os.pathsep.join(map(str, documents)), context, settings)
+        paths = os.pathsep.join(map(str, documents))
+        config.load_kube_config(paths, context, settings)  # type: ignore[no-untyped-call]
     except InputError:
         raise
     except OSError as error:

@@ -6,9 +6,10 @@ A shape names what stays, so a field that Kubernetes adds later cannot leak into
 from typing import NamedTuple
 
 from kubeplace.optimizer.live.trimming import Shape, fields, plain_annotations, trim
+from kubeplace.optimizer.reading.pod_volumes import PORTABLE
 
 _METADATA = fields(
-    "name namespace uid labels generation deletionTimestamp",
+    "name namespace uid labels generation creationTimestamp deletionTimestamp",
     annotations=plain_annotations,
     ownerReferences=fields("apiVersion kind name uid controller"),
 )
@@ -16,13 +17,14 @@ _CLAIM_SPEC = fields("accessModes resources selector storageClassName volumeMode
 _CLAIM_TEMPLATE = fields(metadata=fields("name", annotations=plain_annotations), spec=_CLAIM_SPEC)
 _DISKS = fields(
     awsElasticBlockStore=fields("volumeID readOnly"),
-    azureDisk=fields("diskName diskURI readOnly"),
-    cinder=fields("volumeID readOnly"),
+    azureDisk=fields("diskURI"),
+    azureFile=fields("shareName"),
+    cinder=fields("volumeID"),
     csi=fields("driver volumeHandle"),
     gcePersistentDisk=fields("pdName readOnly"),
     iscsi=fields("iqn readOnly"),
     portworxVolume=fields("volumeID"),
-    rbd=fields("monitors pool image readOnly"),
+    rbd=fields("pool image readOnly"),
     vsphereVolume=fields("volumePath"),
 )
 _VOLUME = fields(
@@ -34,8 +36,12 @@ _VOLUME = fields(
 
 
 def _volumes(volumes: list[dict[str, object]]) -> object:
-    """Of any other volume, only the type is kept."""
-    return [{key: trim(v, _VOLUME.get(key, {})) for key, v in one.items()} for one in volumes]
+    """Drop those that play no part, such as Secrets. Of an unknown one, keep only the type."""
+    return [
+        {key: trim(source, _VOLUME.get(key, {})) for key, source in volume.items()}
+        for volume in volumes
+        if PORTABLE.isdisjoint(volume)
+    ]
 
 
 _CONTAINER = fields(
@@ -54,11 +60,14 @@ _CONDITIONS = fields("type status reason")
 _TEMPLATE = fields(metadata=fields("labels", annotations=plain_annotations), spec=_POD_SPEC)
 _WORKLOAD = fields(
     spec=fields(
-        "replicas selector podManagementPolicy ordinals parallelism completions suspend",
+        "replicas podManagementPolicy parallelism completions suspend",
         template=_TEMPLATE,
         volumeClaimTemplates=_CLAIM_TEMPLATE,
     ),
-    status=fields("replicas observedGeneration updateRevision"),
+    status=fields(
+        "replicas readyReplicas numberReady succeeded observedGeneration updateRevision",
+        conditions=_CONDITIONS,
+    ),
 )
 
 
@@ -122,7 +131,7 @@ KINDS = (
         "CronJob",
         "batch/v1",
         "cronjobs",
-        fields(spec=fields("suspend", jobTemplate=_WORKLOAD), status=fields("lastScheduleTime")),
+        fields(spec=fields("suspend", jobTemplate=_WORKLOAD)),
     ),
     Kind(
         "HorizontalPodAutoscaler",
@@ -130,7 +139,7 @@ KINDS = (
         "horizontalpodautoscalers",
         fields(
             spec=fields("scaleTargetRef minReplicas maxReplicas"),
-            status=fields("currentReplicas desiredReplicas"),
+            status=fields("currentReplicas"),
         ),
     ),
     Kind(
@@ -139,9 +148,7 @@ KINDS = (
         "poddisruptionbudgets",
         fields(
             "spec",
-            status=fields(
-                "currentHealthy desiredHealthy disruptionsAllowed expectedPods observedGeneration"
-            ),
+            status=fields("currentHealthy desiredHealthy disruptionsAllowed observedGeneration"),
         ),
     ),
     Kind(

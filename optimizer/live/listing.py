@@ -6,12 +6,12 @@ from threading import Event
 
 from kubernetes.client import ApiClient
 
-from kubeplace import optimizer
 from kubeplace.models.errors import InputError
 from kubeplace.models.snapshot import Json, Snapshot
 from kubeplace.optimizer.live.connection import NoClusterError, connect
 from kubeplace.optimizer.live.kinds import KINDS, NODE, Kind
 from kubeplace.optimizer.live.transport import Api, ClusterError, url_path
+from kubeplace.optimizer.reading import load
 
 _LISTS_AT_ONCE = 4
 
@@ -33,7 +33,10 @@ def live_snapshot(kubeconfig: Path | None, context: str | None) -> Snapshot:
 
 
 def as_snapshot(objects: list[Json]) -> Snapshot:
-    return optimizer.load(as_list(objects))
+    try:
+        return load(as_list(objects))
+    except InputError as error:
+        raise InputError(f"the live cluster: {str(error).removeprefix('input: ')}") from None
 
 
 def as_list(objects: list[Json]) -> Json:

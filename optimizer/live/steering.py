@@ -55,6 +55,10 @@ def is_active(pod: Json) -> bool:
     return not finished and "deletionTimestamp" not in pod["metadata"]
 
 
+def is_pending(pod: Json) -> bool:
+    return is_active(pod) and not node_of(pod)
+
+
 def is_ready(pod: Json) -> bool:
     conditions = pod.get("status", {}).get("conditions", ())
     return any(c["type"] == "Ready" and c["status"] == "True" for c in conditions)
@@ -76,12 +80,11 @@ def replacement_scope(pod: Json) -> Scope:
 class Family:
     """A controller and its pods. `controller` is None where it is gone or of another kind."""
 
-    def __init__(self, controller: Json | None, pods: Iterable[Json], held: Container[str]) -> None:
-        """`held` are the keys of the pending pods that this run keeps from being scheduled."""
+    def __init__(self, controller: Json | None, pods: Iterable[Json], fenced: Container[Scope]):
+        """A pending pod in `fenced` has a Move of its own, so a sibling's cannot misplace it."""
         self.controller = controller
         self.active = [pod for pod in pods if is_active(pod)]
-        self.pending = [pod for pod in self.active if not node_of(pod)]
-        self._loose = next((pod for pod in self.pending if key_of(pod) not in held), None)
+        self._loose = any(not node_of(pod) and own_scope(pod) not in fenced for pod in self.active)
         unready = (pod for pod in self.active if not is_ready(pod))
         self._first_unready = min(unready, key=_ordinal, default=None)
 
@@ -121,7 +124,7 @@ def _ordinal(pod: Json) -> int:
 class Survey:
     """A live snapshot, indexed by what steering asks of it."""
 
-    def __init__(self, cluster: Snapshot, held: Container[str] = ()) -> None:
+    def __init__(self, cluster: Snapshot, fenced: Container[Scope] = ()) -> None:
         self.cluster = cluster
         self.pods = {key_of(obj): obj for obj in cluster.objects if obj["kind"] == "Pod"}
         self.nodes = {o["metadata"]["name"]: o for o in cluster.objects if o["kind"] == "Node"}
@@ -131,7 +134,9 @@ class Survey:
         for pod in self.pods.values():
             if owner := owner_of(pod):
                 members[owner["uid"]].append(pod)
-        self._families = {u: Family(controllers.get(u), pods, held) for u, pods in members.items()}
+        self._families = {
+            uid: Family(controllers.get(uid), pods, fenced) for uid, pods in members.items()
+        }
         self._revisions = Counter(
             owner["uid"]
             for obj in controllers.values()

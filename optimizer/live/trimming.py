@@ -14,11 +14,11 @@ _READ = re.compile(
 )
 _SENSITIVE_KEY = re.compile(
     r"secret|token|passw|pwd|credential|auth|private|key\b|cert|licen[cs]e|dsn|webhook"
-    r"|\benv|env\b|args?\b|command|cmd|change-cause|applied|original",
+    r"|env(?!iron|oy)|args?\b|command|cmd|change-cause|applied|original",
     re.IGNORECASE,
 )
 # Words, numbers and names. Documents, URLs, assignments and command lines need other characters.
-_PLAIN_VALUE = re.compile(r"[\w.,:/%+-]{0,128}", re.ASCII)
+_PLAIN_VALUE = re.compile(r"[\w.,:/%+-]{0,253}", re.ASCII)
 
 
 def fields(whole: str = "", **shaped: Shape) -> dict[str, Shape]:
