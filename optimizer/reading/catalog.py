@@ -21,7 +21,11 @@ from kubeplace.optimizer.reading.cells import (
 )
 from kubeplace.optimizer.reading.documents import FilePath, name_of, read_text
 from kubeplace.optimizer.reading.fields import shown
-from kubeplace.optimizer.reading.limits import MAX_SETTINGS_BYTES
+from kubeplace.optimizer.reading.limits import (
+    MAX_CATALOG_COLUMNS,
+    MAX_CATALOG_ROWS,
+    MAX_SETTINGS_BYTES,
+)
 from kubeplace.optimizer.reading.nodes import EFFECTS
 
 _TEXT_COLUMNS = ("name", "arch", "labels", "taints")
@@ -108,10 +112,15 @@ def _rows(text: str, delimiter: str, origin: str) -> Iterator[tuple[int, list[st
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
     try:
         for row in reader:
-            if row and row != [_END] and row[-1].endswith(_END):
+            if not any(row) or row == [_END]:
+                continue
+            if row[-1].endswith(_END):
                 raise InputError(f"{origin}: a quotation mark is never closed.")
+            if reader.line_num > MAX_CATALOG_ROWS or any(row[MAX_CATALOG_COLUMNS:]):
+                limit = f"{MAX_CATALOG_ROWS:,} lines or {MAX_CATALOG_COLUMNS} columns"
+                raise InputError(f"{origin}: is larger than the limit of {limit}.")
             # Splitting also turns the no-break spaces of spreadsheets into plain ones.
-            cells = [" ".join(cell.split()) for cell in row]
+            cells = [" ".join(cell.split()) for cell in row[:MAX_CATALOG_COLUMNS]]
             if any(cells) and not cells[0].startswith("#"):
                 yield reader.line_num, cells
     except csv.Error as error:

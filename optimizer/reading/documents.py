@@ -78,7 +78,7 @@ def _read_bytes(stream: IO[bytes], name: str, max_bytes: int, known_size: int) -
         raise InputError(f"{name}: is an archive or a workbook. Unpack it, or save it as text.")
     if "\0" in decode(head):
         raise InputError(f"{name}: is not a text file.")
-    if known_size:
+    if known_size and stream.seekable():
         stream.seek(0)
         return stream.read()
     # A pipe's size shows only at its end, so it waits on disk until it has proved small enough.

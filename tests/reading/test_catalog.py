@@ -69,6 +69,8 @@ def test_optional_columns(read):
         ("spotPrice", "Price", "two columns give price"),
         (",price", ",price (USD/month)", "prices must be for an hour"),
         (",price", ",cost", "no header with the columns name and price"),
+        pytest.param("spotPrice", "x," * 200, "or 200 columns", id="too wide"),
+        pytest.param("large", "#\n" * 100_000, "limit of 100,000 lines", id="too long"),
         ("0.096,", '0.096,"', "a quotation mark is never closed"),
     ],
 )
