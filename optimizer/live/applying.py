@@ -17,19 +17,20 @@ from kubeplace.models.outcomes import ApplyResult, StepOutcome
 from kubeplace.models.pod import Owner, Pod
 from kubeplace.models.results import Plan
 from kubeplace.models.snapshot import Json, Snapshot
+from kubeplace.optimizer.compiling.marks import keep_reason
 from kubeplace.optimizer.live import permissions
-from kubeplace.optimizer.live.checks import check_pace
+from kubeplace.optimizer.live.checks import check_pace, read_rules
 from kubeplace.optimizer.live.fence import HOW_TO_INSTALL, Fence, is_installed
 from kubeplace.optimizer.live.guarding import Guard
 from kubeplace.optimizer.live.lease import Lease
 from kubeplace.optimizer.live.ledger import Ledger
 from kubeplace.optimizer.live.listing import as_snapshot, list_objects
 from kubeplace.optimizer.live.pacing import Pacer, Stopped
-from kubeplace.optimizer.live.rechecking import recheck
+from kubeplace.optimizer.live.rechecking import Rechecker
 from kubeplace.optimizer.live.running import Run
 from kubeplace.optimizer.live.steering import Survey
 from kubeplace.optimizer.live.transport import Api, url_path
-from kubeplace.optimizer.reading import read_config, read_plan
+from kubeplace.optimizer.reading import read_plan
 from kubeplace.optimizer.reading.documents import FilePath
 
 NO_FENCE = (
@@ -74,18 +75,12 @@ def apply(
     """
     check_pace(parallel, timeout)
     plan, api = read_plan(plan), Api(client)
-    verify = partial(
-        optimizer.verify,
-        config=None if config is None else read_config(config),
-        enable=tuple(enable),
-        disable=tuple(disable),
-        plugins=tuple(plugins),
-        catalog=catalog,
-    )
+    verify = partial(optimizer.verify, **read_rules(config, enable, disable, plugins, catalog))
     ledger = Ledger(plan.steps, progress)
     cluster = as_snapshot(list_objects(api))
     _check_origin(plan, cluster, ledger)
-    obstacles = recheck(Survey(cluster), plan, ledger.open_steps(), verify, ())
+    rechecker = Rechecker(plan, verify)
+    obstacles = rechecker.obstacles(Survey(cluster), ledger.open_steps())
     installed = is_installed(api)
     try:
         if plan.steps:
@@ -116,7 +111,7 @@ def apply(
     pacer = Pacer(stop)
     fence, lease = Fence(api, pacer, installed=installed), Lease(api)
     guard = Guard(fence, hold)
-    run = Run(api, plan, verify, fence, guard, lease, ledger, pacer, parallel, timeout)
+    run = Run(api, rechecker, fence, guard, lease, ledger, pacer, parallel, timeout)
     emptied: list[str] = []
     cordoned: list[str] = []
     try:
@@ -176,7 +171,7 @@ def _empty_now(api: Api, plan: Plan) -> list[str]:
         return []
     cluster = as_snapshot(list_objects(api))
     in_use = {p.node for p in cluster.pods if not (p.is_daemon or p.finished or p.terminating)}
-    empty = {node.name for node in cluster.nodes} - in_use
+    empty = {node.name for node in cluster.nodes if not keep_reason(node)} - in_use
     return [node for node in plan.emptied_nodes if node in empty]
 
 

@@ -2,9 +2,15 @@
 
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from typing import Any
 
+from kubeplace.models.catalog import Catalog
+from kubeplace.models.config import Config
 from kubeplace.models.errors import InputError
+from kubeplace.models.snapshot import Json
+from kubeplace.optimizer.reading import read_catalog, read_config
+from kubeplace.optimizer.reading.documents import FilePath
 
 _NAMESPACE = re.compile(r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?")
 _MAX_PARALLEL = 50
@@ -39,3 +45,20 @@ def within(option: str, value: float, low: float, high: float = math.inf) -> Non
 def check_pace(parallel: int, timeout: float) -> None:
     within("--parallel", parallel, 1, _MAX_PARALLEL)
     within("--timeout", timeout, 1, _MAX_TIMEOUT_SECONDS)
+
+
+def read_rules(
+    config: Config | FilePath | Json | None,
+    enable: Iterable[str],
+    disable: Iterable[str],
+    plugins: Iterable[Any],
+    catalog: Catalog | FilePath | None,
+) -> dict[str, Any]:
+    """Return arguments for `plan` and `verify` that can be used again, as a pipe cannot."""
+    return {
+        "config": None if config is None else read_config(config),
+        "enable": strings("--enable", enable),
+        "disable": strings("--disable", disable),
+        "plugins": tuple(plugins),
+        "catalog": catalog if isinstance(catalog, Mapping | None) else read_catalog(catalog),
+    }

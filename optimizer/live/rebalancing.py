@@ -17,12 +17,11 @@ from kubeplace.models.pod import Pod
 from kubeplace.models.results import Plan
 from kubeplace.models.snapshot import Json, Snapshot
 from kubeplace.optimizer.live.applying import NO_FENCE, apply
-from kubeplace.optimizer.live.checks import check_pace, namespace_names, strings, within
+from kubeplace.optimizer.live.checks import check_pace, namespace_names, read_rules, strings, within
 from kubeplace.optimizer.live.fence import is_installed
 from kubeplace.optimizer.live.listing import snapshot
 from kubeplace.optimizer.live.steering import live_hold, uid_of
 from kubeplace.optimizer.live.transport import Api, ClusterError, url_path
-from kubeplace.optimizer.reading import read_config
 from kubeplace.optimizer.reading.documents import FilePath
 from kubeplace.optimizer.reporting.wording import counted, money
 
@@ -80,13 +79,7 @@ def rebalance(
     # Before planning, so that a broken installation shows even on days with nothing to do.
     if not (best_effort or dry_run or is_installed(api)):
         raise InputError(NO_FENCE)
-    rules: dict[str, Any] = {
-        "config": None if config is None else read_config(config),
-        "enable": strings("--enable", enable),
-        "disable": strings("--disable", disable),
-        "plugins": tuple(plugins),
-        "catalog": catalog,
-    }
+    rules = read_rules(config, enable, disable, plugins, catalog)
     cluster = snapshot(client)
     log.info(
         "read %s and %s", counted(len(cluster.nodes), "node"), counted(len(cluster.pods), "pod")

@@ -1,37 +1,61 @@
 """Which steps of a plan still hold. The rules are `verify`'s, run on a fresh snapshot."""
 
+from bisect import bisect_left
 from collections.abc import Callable, Container, Mapping
 
 from kubeplace.models.results import Fault, Plan, Step, Verification
 from kubeplace.models.snapshot import Snapshot
 from kubeplace.optimizer.live.steering import Obstacle, Survey
 
-Verify = Callable[[Snapshot, Plan], Verification]
+_MAX_BISECTIONS = 5  # in one check; past that, the plan is too stale to be worth mending
 
 
-def recheck(
-    survey: Survey,
-    plan: Plan,
-    steps: Mapping[int, Step],
-    verify: Verify,
-    preemptors: Container[str],
-) -> dict[int, Obstacle]:
-    """Return what stands against each step, given that the steps with an obstacle do not run.
+class Rechecker:
+    def __init__(self, plan: Plan, verify: Callable[[Snapshot, Plan], Verification]) -> None:
+        self._plan, self._verify = plan, verify
+        self._suspects: dict[int, Obstacle] = {}  # steps that spoilt the end state before
 
-    Leaving a step out and replaying the rest is also what finds the steps that depend on it.
-    """
-    obstacles, replayed = _screen(survey, steps, preemptors)
-    drain = [node for node in plan.drain if node in survey.nodes]
-    while replayed:
-        order = list(replayed)
-        rest = Plan(steps=list(replayed.values()), drain=drain, headroom=plan.headroom)
-        faults = verify(survey.cluster, rest).faults
-        found = _blame(faults, order, replayed)
-        if not found:
-            break
-        obstacles |= found
-        replayed = {index: step for index, step in replayed.items() if index not in found}
-    return obstacles
+    def obstacles(
+        self, survey: Survey, steps: Mapping[int, Step], preemptors: Container[str] = ()
+    ) -> dict[int, Obstacle]:
+        """Return what stands against each step, given that the steps with an obstacle do not run.
+
+        Leaving a step out and replaying the rest is also what finds the steps that depend on it.
+        """
+        obstacles, rest = _screen(survey, steps, preemptors)
+        bisections = 0
+        while rest and (faults := self._faults(survey, list(rest.values()))):
+            order = list(rest)
+            found = {order[f.step - 1]: _obstacle(f) for f in reversed(faults) if f.step}
+            found = found or {i: o for i, o in self._suspects.items() if i in rest}
+            if not found and bisections < _MAX_BISECTIONS:
+                bisections += 1
+                found = {order[self._culprit(survey, rest, faults[0])]: _obstacle(faults[0])}
+                self._suspects |= found
+            found = found or dict.fromkeys(order, _obstacle(faults[0]))
+            obstacles |= found
+            rest = {index: step for index, step in rest.items() if index not in found}
+        return obstacles
+
+    def _faults(self, survey: Survey, steps: list[Step]) -> list[Fault]:
+        drain = [node for node in self._plan.drain if node in survey.nodes]
+        plan = Plan(steps=steps, drain=drain, headroom=self._plan.headroom)
+        return self._verify(survey.cluster, plan).faults
+
+    def _culprit(self, survey: Survey, steps: Mapping[int, Step], fault: Fault) -> int:
+        """Return the position of a step with which this fault of the end state appears."""
+        listed = list(steps.values())
+        return bisect_left(
+            range(len(listed) - 1),
+            True,
+            key=lambda last: fault in self._faults(survey, listed[: last + 1]),
+        )
+
+
+def _obstacle(fault: Fault) -> Obstacle:
+    # A budget that allows nothing pins its pods, and one that allows too little is its own rule.
+    budget = fault.plugin == "PodDisruptionBudget" or "its disruption budget" in fault.reason
+    return Obstacle(f"{fault.plugin}: {fault.reason}", passing=budget)
 
 
 def _screen(
@@ -39,7 +63,7 @@ def _screen(
 ) -> tuple[dict[int, Obstacle], dict[int, Step]]:
     """Sort out the steps whose pod or node has gone its own way, and those past steering."""
     pods = {pod.key: pod for pod in survey.cluster.pods}
-    obstacles, replayed = {}, {}
+    obstacles, rest = {}, {}
     places: dict[str, str | None] = {}
     for index, step in steps.items():
         pod = pods.get(step.pod)
@@ -51,7 +75,7 @@ def _screen(
         if step.action == "bind" and place and (place == step.to or step.pod in preemptors):
             continue  # the scheduler has done it, and only the landing is left to judge
         if place != step.from_:
-            reason = f"the pod is already on {place}" if place else "the pod is pending"
+            reason = f"the pod is now on {place}" if place else "the pod is pending"
         elif step.to and step.to not in survey.nodes:
             reason = f"node {step.to} no longer exists"
         elif step.action == "evict" and (waiting is None or waiting.node):
@@ -61,19 +85,7 @@ def _screen(
             continue
         else:
             places[step.pod] = step.to
-            replayed[index] = step
+            rest[index] = step
             continue
         obstacles[index] = Obstacle(reason, passing=False)
-    return obstacles, replayed
-
-
-def _blame(faults: list[Fault], order: list[int], steps: Mapping[int, Step]) -> dict[int, Obstacle]:
-    found: dict[int, Obstacle] = {}
-    for fault in faults:
-        if fault.step is not None:
-            obstacle = Obstacle(f"{fault.plugin}: {fault.reason}", "Budget" in fault.plugin)
-            found.setdefault(order[fault.step - 1], obstacle)
-    if found or not faults:
-        return found
-    reason = f"{faults[0].plugin}: {faults[0].reason}"
-    return dict.fromkeys(order, Obstacle(reason, passing=False))
+    return obstacles, rest

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple
 
-from kubeplace.models.results import Plan, Step
+from kubeplace.models.results import Step
 from kubeplace.optimizer.live.fence import Fence
 from kubeplace.optimizer.live.guarding import Guard
 from kubeplace.optimizer.live.lease import Lease
@@ -16,7 +16,7 @@ from kubeplace.optimizer.live.ledger import Ledger
 from kubeplace.optimizer.live.listing import as_snapshot, list_objects
 from kubeplace.optimizer.live.pacing import Pacer, Stopped
 from kubeplace.optimizer.live.pods import Postponed
-from kubeplace.optimizer.live.rechecking import Verify, recheck
+from kubeplace.optimizer.live.rechecking import Rechecker
 from kubeplace.optimizer.live.steering import (
     Obstacle,
     Survey,
@@ -40,8 +40,7 @@ class _Task(NamedTuple):
 @dataclass
 class Run:
     api: Api
-    plan: Plan
-    verify: Verify
+    rechecker: Rechecker
     fence: Fence
     guard: Guard
     lease: Lease
@@ -67,7 +66,7 @@ class Run:
         objects = list_objects(self.api)
         self.guard.narrow(objects)
         survey = Survey(as_snapshot(objects), self.fence)
-        obstacles = recheck(survey, self.plan, steps, self.verify, self.guard.preemptors)
+        obstacles = self.rechecker.obstacles(survey, steps, self.guard.preemptors)
         self.pacer.check()
         wave = min(step.wave for step in steps.values())
         due = {index: step for index, step in steps.items() if step.wave == wave}
