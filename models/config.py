@@ -27,7 +27,9 @@ class Settings(BaseModel):
 
 class PluginSettings(Settings):
     enabled: bool = True
-    weight: float = Field(default=1, ge=0, le=10_000, description="Multiplies its cost; 0 drops it.")
+    weight: float = Field(
+        default=1, ge=0, le=10_000, description="Multiplies its cost; 0 drops it."
+    )
     args: dict[str, Any] = {}
 
 

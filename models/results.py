@@ -74,7 +74,7 @@ class Plan(Result):
     violations: list[BrokenRule] = []
     cost: Cost = Cost()
     objective: dict[str, Change] = {}
-    held_nodes: list[HeldNode] = Field(default=[], description="Nodes that no plan can empty.")
+    held_nodes: list[HeldNode] = Field(default=[], description="What keeps nodes in use.")
     drain: list[str] = Field(default=[], description="The nodes that the plan was asked to empty.")
     headroom: float = Field(default=0, description="The percentage that it was asked to keep free.")
     pods: int = Field(default=0, description="Live pods in the input, daemons aside.")

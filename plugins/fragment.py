@@ -1,0 +1,128 @@
+"""One subproblem as a CP-SAT model, and the pieces that plugins build their rules from."""
+
+from collections.abc import Collection, Hashable, Iterable, Mapping
+
+from ortools.sat.python.cp_model import CpModel, IntVar, LinearExpr
+
+from kubeplace.models.cluster import Tally
+from kubeplace.models.placement import Cell, Placement
+
+Expr = LinearExpr | int
+_LARGE = 2**40  # above any count of pods or sum of scores, and far from overflowing
+
+
+class Fragment:
+    """Some cells (group, node) are open: a variable counts their replicas. All else is `fixed`."""
+
+    def __init__(
+        self, fixed: Placement, ceilings: Mapping[Cell, int], absent: Mapping[int, tuple[int, int]]
+    ) -> None:
+        """`fixed` lacks the open cells' replicas; `absent` bounds how many of them may get none."""
+        self.model = CpModel()
+        self.fixed = fixed
+        self.cluster = fixed.cluster
+        self.ceilings = ceilings
+        self.count: dict[Cell, IntVar] = {}
+        self.groups: dict[int, dict[int, IntVar]] = {}  # the same variables, by group and node
+        self.nodes: dict[int, dict[int, IntVar]] = {}  # and by node and group
+        for (group, node), ceiling in ceilings.items():
+            count = self.count[group, node] = self.model.new_int_var(0, ceiling, "")
+            self.groups.setdefault(group, {})[node] = count
+            self.nodes.setdefault(node, {})[group] = count
+        self.absent: dict[int, Expr] = {}  # replicas of an open group that end on no node
+        for group, counts in self.groups.items():
+            least, most = absent.get(group, (0, 0))
+            self.absent[group] = self.model.new_int_var(least, most, "") if most > least else most
+            placed = LinearExpr.sum(list(counts.values()))
+            self.model.add(placed + self.absent[group] == fixed.absent.get(group, 0))
+        self._in_use: dict[int, Expr] = {}
+        # The combiner sets and collects these around each plugin's turn.
+        self.baseline: Mapping[Hashable, int] = {}
+        self.excesses: list[Expr] = []
+        self.costs: list[Expr] = []
+
+    def total(self, groups: Collection[int], node: int) -> Expr:
+        """Count these groups' replicas on a node, open and fixed."""
+        fixed = sum(count for g, count in self.fixed.groups_on[node].items() if g in groups)
+        counts = [count for g, count in self.nodes.get(node, {}).items() if g in groups]
+        return LinearExpr.sum(counts) + fixed if counts else fixed
+
+    def cells(self, tally: Tally) -> dict[int, list[Cell]]:
+        """Return the tally's open cells, by domain."""
+        cells: dict[int, list[Cell]] = {}
+        domains = tally.topology.domain
+        for group in sorted(self.groups.keys() & tally.groups):
+            for node in self.groups[group]:
+                if domains[node] >= 0:
+                    cells.setdefault(domains[node], []).append((group, node))
+        return cells
+
+    def tally(self, tally: Tally) -> dict[int, Expr]:
+        """Count the tally's pods in each domain that may have any; an int where none is open."""
+        counts: dict[int, Expr] = dict(sorted(self.fixed.counts(tally).items()))
+        for domain, cells in self.cells(tally).items():
+            counts[domain] = LinearExpr.sum([self.count[c] for c in cells]) + counts.get(domain, 0)
+        return counts
+
+    def in_use(self, node: int) -> Expr:
+        """Return a value that must be 1 if the node cannot be removed, and may else be 0."""
+        if node not in self._in_use:
+            in_use = self._in_use[node] = (
+                1 if self.fixed.in_use(node) else self.model.new_bool_var("")
+            )
+            for group, count in self.nodes[node].items():
+                if self.cluster.groups[group].holds_node and not isinstance(in_use, int):
+                    self.model.add(count <= self.ceilings[group, node] * in_use)
+        return self._in_use[node]
+
+    def arrival(self, cells: Iterable[Cell]) -> IntVar:
+        """Return a literal that must be true if any of the cells has more replicas than it had."""
+        arrives = self.model.new_bool_var("")
+        for group, node in cells:
+            home = self.cluster.groups[group].origin.get(node, 0)
+            if self.ceilings[group, node] > home:
+                self.model.add(self.count[group, node] <= home).only_enforce_if(~arrives)
+        return arrives
+
+    def at_least(self, value: Expr, least: int = 1) -> IntVar:
+        """Return a literal that is true exactly if `value` reaches `least`."""
+        holds = self.model.new_bool_var("")
+        self.model.add(value >= least).only_enforce_if(holds)
+        self.model.add(value < least).only_enforce_if(~holds)
+        return holds
+
+    def above_zero(self, value: Expr, *conditions: IntVar, most: int = _LARGE) -> IntVar:
+        """Return a variable to minimize: not negative, and at least `value` if conditions hold."""
+        excess = self.model.new_int_var(0, most, "")
+        self.model.add(excess >= value).only_enforce_if(conditions)
+        return excess
+
+    def removed(self, groups: Iterable[int]) -> Expr:
+        """Count the pods that are evicted or drained, as `Placement.removed` does."""
+        removed: Expr = 0
+        for group in sorted(groups):
+            facts = self.cluster.groups[group]
+            if facts.draining:
+                removed += len(facts.pods) - sum(self.total((group,), n) for n in facts.origin)
+            elif not facts.pending:
+                removed += self.absent.get(group, self.fixed.absent.get(group, 0))
+        return removed
+
+    def strict(self, key: Hashable, leeway: Expr = 0) -> bool:
+        """Whether the limit of this key holds in the input and has to go on holding."""
+        return key not in self.baseline and isinstance(leeway, int) and not leeway
+
+    def limit(
+        self, key: Hashable, value: Expr, most: int, *conditions: IntVar, leeway: Expr = 0
+    ) -> None:
+        """Keep `value` at `most`, or no further above it than the input's violation of this key."""
+        if self.strict(key, leeway):
+            self.model.add(value <= most).only_enforce_if(conditions)
+            return
+        excess = self.above_zero(value - most, *conditions)
+        self.model.add(excess <= self.baseline.get(key, 0) + leeway)
+        self.excesses.append(excess)
+
+    def charge(self, cost: Expr) -> None:
+        """Add a cost, in MICRO units and before the plugin's weight."""
+        self.costs.append(cost)

@@ -1,0 +1,45 @@
+"""NodeLifecycle: no pod is sent to a node that is not Ready or is on its way out."""
+
+import numpy as np
+
+from kubeplace.models.topology import Mask
+from kubeplace.plugins.base import BuiltIn
+
+_LEAVING_TAINTS = (
+    "ToBeDeletedByClusterAutoscaler",
+    "karpenter.sh/disrupted",
+    "karpenter.sh/disruption",
+    "node.kubernetes.io/out-of-service",
+    "node.kubernetes.io/unschedulable",
+)
+
+
+class NodeLifecycle(BuiltIn):
+    """kube-scheduler reads no conditions, and lets a pod that tolerates all onto any such node."""
+
+    advisory = True
+
+    def prepare(self) -> None:
+        self.troubles = [self._trouble(node) for node in range(len(self.cluster.nodes))]
+        self.staying = np.array([not trouble for trouble in self.troubles], dtype=bool)
+
+    def _trouble(self, number: int) -> str:
+        node = self.cluster.nodes[number]
+        if number in self.cluster.drain:
+            return "the node is being drained"
+        if not node.ready:
+            return "the node is not Ready"
+        if node.terminating:
+            return "the node is being deleted"
+        if node.unschedulable or any(taint.key in _LEAVING_TAINTS for taint in node.taints):
+            return "the node is leaving the cluster"
+        return ""
+
+    def concerns(self, group: int) -> bool:
+        return not self.cluster.pod(group).is_daemon
+
+    def mask(self, group: int) -> Mask:
+        return self.staying
+
+    def reason(self, group: int, node: int) -> str:
+        return self.troubles[node]

@@ -1,0 +1,113 @@
+"""Which plugins exist, and which of them a configuration turns on."""
+
+import copy
+from collections.abc import Iterable, Sequence
+from difflib import get_close_matches
+from importlib.metadata import entry_points
+
+from pydantic import ValidationError
+
+from kubeplace.models.config import Config, PluginSettings
+from kubeplace.models.errors import InputError
+from kubeplace.plugins.base import Plugin
+from kubeplace.plugins.cross_node_preemption import CrossNodePreemption
+from kubeplace.plugins.node_affinity import NodeAffinity
+from kubeplace.plugins.node_cost import NodeCost
+from kubeplace.plugins.node_lifecycle import NodeLifecycle
+from kubeplace.plugins.node_resources_allocatable import NodeResourcesAllocatable
+from kubeplace.plugins.node_resources_fit import NodeResourcesFit
+from kubeplace.plugins.node_unschedulable import NodeUnschedulable
+from kubeplace.plugins.ondemand_spot_balancer import OndemandSpotBalancer
+from kubeplace.plugins.pod_affinity import PodAffinity
+from kubeplace.plugins.pod_anti_affinity import PodAntiAffinity
+from kubeplace.plugins.pod_topology_spread import PodTopologySpread
+from kubeplace.plugins.replica_spread import ReplicaSpread
+from kubeplace.plugins.socket_quad import SocketQuadPlugin
+from kubeplace.plugins.taint_toleration import TaintToleration
+
+# Classes that share a name are parts of one kube-scheduler plugin, and are switched together.
+FILTERS: tuple[type[Plugin], ...] = (
+    NodeUnschedulable,
+    TaintToleration,
+    NodeAffinity,
+    NodeResourcesFit,
+    PodAntiAffinity,
+    PodAffinity,
+    PodTopologySpread,
+)
+BUILT_IN: tuple[type[Plugin], ...] = (
+    *FILTERS,
+    NodeLifecycle,
+    CrossNodePreemption,
+    NodeCost,
+    OndemandSpotBalancer,
+    NodeResourcesAllocatable,
+    SocketQuadPlugin,
+    ReplicaSpread,
+)
+
+
+def select_plugins(
+    config: Config, enable: Sequence[str], disable: Sequence[str], given: Iterable[object]
+) -> list[tuple[Plugin, float]]:
+    """Return fresh plugins with their `args` set, and each one's weight.
+
+    A given object is on unless disabled, and replaces the known plugin of the same name.
+    """
+    own = [_instance(plugin, "plugins") for plugin in given]
+    replaced = {plugin.name for plugin in own}
+    known = [plugin() for plugin in BUILT_IN] + _installed()
+    plugins = [plugin for plugin in known if plugin.name not in replaced] + own
+    names = sorted({plugin.name for plugin in plugins})
+    for source, asked in (
+        ("--enable", enable),
+        ("--disable", disable),
+        ("plugins", config.plugins),
+    ):
+        for name in asked:
+            if name not in names:
+                close = get_close_matches(name, names, n=1, cutoff=0.5)
+                advice = f"Did you mean {close[0]}?" if close else f"Known: {', '.join(names)}."
+                raise InputError(f'{source}: there is no plugin "{name}". {advice}')
+    if both := sorted({*enable} & {*disable}):
+        raise InputError(f"{both[0]} is both enabled and disabled. Give only one of the two.")
+    chosen = []
+    for plugin in plugins:
+        default = PluginSettings(enabled=plugin.enabled_by_default or plugin.name in replaced)
+        settings = config.plugins.get(plugin.name, default)
+        _configure(plugin, settings)
+        if (settings.enabled or plugin.name in enable) and plugin.name not in disable:
+            chosen.append((plugin, settings.weight))
+    return chosen
+
+
+def _installed() -> list[Plugin]:
+    plugins = []
+    for entry in sorted(entry_points(group="kubeplace.plugins"), key=lambda entry: entry.name):
+        source = f"The entry point {entry.name} = {entry.value} of the group kubeplace.plugins"
+        try:
+            plugins.append(_instance(entry.load(), source))
+        except (ImportError, AttributeError, SyntaxError) as error:
+            raise InputError(f"{source} does not load: {error}. Mend or uninstall it.") from error
+    return plugins
+
+
+def _instance(plugin: object, source: str) -> Plugin:
+    if isinstance(plugin, type) and issubclass(plugin, Plugin):
+        return plugin()
+    if isinstance(plugin, Plugin):
+        return copy.copy(plugin)
+    raise InputError(f"{source}: {plugin!r} is no plugin. Subclass kubeplace.plugins.Plugin.")
+
+
+def _configure(plugin: Plugin, settings: PluginSettings) -> None:
+    try:
+        plugin.args = plugin.Args.model_validate(settings.args)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        where = ".".join(map(str, ("args", *fault["loc"])))
+        keys = ", ".join(field.alias or name for name, field in plugin.Args.model_fields.items())
+        raise InputError(
+            f"The configuration of {plugin.name}: {where}: {fault['input']!r}: {fault['msg']}. "
+            f"It takes {keys or 'no args'}."
+        ) from error
