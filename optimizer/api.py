@@ -1,0 +1,103 @@
+"""`plan`, `preempt` and `verify`. A cluster is what `load` returns, or anything that it takes."""
+
+from collections.abc import Mapping
+from typing import Any, Literal, Unpack
+
+from kubeplace.models.errors import InputError
+from kubeplace.models.results import Plan, Verification
+from kubeplace.models.snapshot import Snapshot
+from kubeplace.optimizer.compiling.compiler import find_pod
+from kubeplace.optimizer.describing.plan import describe_plan
+from kubeplace.optimizer.options import FilePath, Keywords, Run
+from kubeplace.optimizer.preemption.cpsat import best_victims
+from kubeplace.optimizer.preemption.dfs import Candidate, DepthFirstSearch
+from kubeplace.optimizer.reading import read_plan
+from kubeplace.optimizer.reporting.page import write_report
+from kubeplace.optimizer.rules import Rules
+from kubeplace.optimizer.search.combiner import Outcome
+from kubeplace.optimizer.search.driver import search
+from kubeplace.optimizer.search.incumbent import Incumbent
+from kubeplace.optimizer.verifying.verifier import verify_plan
+
+
+def plan(cluster: object, **options: Unpack[Keywords]) -> Plan:
+    """Find the moves, binds and evictions that make the cluster cheapest and rule-abiding."""
+    run = Run.start(options)
+    rules = run.rules(_with_nodes(run.snapshot(cluster)))
+    best = search(rules, run.clock, options.get("progress"))
+    return _reported(describe_plan(rules, best.route, best.optimal), rules, options)
+
+
+def preempt(
+    cluster: object,
+    pod: str,
+    *,
+    solver: Literal["cpsat", "dfs"] = "cpsat",
+    **options: Unpack[Keywords],
+) -> Plan:
+    """Find the pods, on any nodes, to evict for one pending pod. `optimal`: none are better."""
+    if solver not in ("cpsat", "dfs"):
+        raise InputError(f'--solver: "{solver}" is neither cpsat nor dfs.')
+    run = Run.start(options | {"max_moves": 0})
+    rules, group = _preemptor(run, cluster, pod)
+    best, end = Incumbent(rules), rules.origin.copy()
+    if not rules.cluster.groups[group].loose:
+        found = Outcome(None, True)
+    elif solver == "dfs":
+        found = Outcome(DepthFirstSearch(rules, group, run.clock).best(best.judge), True)
+    else:
+        found = best_victims(best.judge, end, group, run.clock.part(0.95), run.options.seed)
+    if found.change:
+        end.apply(found.change)
+        best.offer(end, run.clock)
+    proven = found.proven and bool(found.change) == bool(best.route.waves)
+    return _reported(describe_plan(rules, best.route, proven, only=group), rules, options)
+
+
+def find_candidates(cluster: object, pod: str, **options: Unpack[Keywords]) -> list[Candidate]:
+    """List every minimal choice of a node and victims for a pending pod, by exhaustive search."""
+    run = Run.start(options)
+    rules, group = _preemptor(run, cluster, pod)
+    if not rules.cluster.groups[group].loose:
+        return []
+    return list(DepthFirstSearch(rules, group, run.clock).candidates())
+
+
+def verify(
+    cluster: object, plan: Plan | FilePath | Mapping[str, Any], **options: Unpack[Keywords]
+) -> Verification:
+    """Replay a plan on a cluster, without a solver. The plan's own drain and headroom apply."""
+    plan = read_plan(plan)
+    asked = Run.start(options)
+    snapshot = asked.snapshot(cluster)
+    # A drained node may be gone by now, which is no fault in what remains of the plan.
+    drain = [*asked.options.drain, *{node.name for node in snapshot.nodes}.intersection(plan.drain)]
+    headroom = max(plan.headroom, asked.options.headroom_percent)
+    settings: Keywords = {"config": asked.options.config, "catalog": asked.options.catalog}
+    run = Run.start(asked.keywords | settings | {"drain": drain, "headroom": headroom})
+    return verify_plan(run.rules(snapshot), plan)
+
+
+def _with_nodes(snapshot: Snapshot) -> Snapshot:
+    if not snapshot.nodes:
+        raise InputError(
+            "The input has no nodes. Add `kubectl get nodes -o yaml`, or use `kubeplace capacity` "
+            "to size a fleet for manifests."
+        )
+    return snapshot
+
+
+def _preemptor(run: Run, cluster: object, name: str) -> tuple[Rules, int]:
+    snapshot = _with_nodes(run.snapshot(cluster))
+    pod = find_pod(snapshot, name)
+    if pod.node or pod.finished or pod.terminating:
+        state = f"is on {pod.node}" if pod.node and not pod.finished else "is ending or has ended"
+        raise InputError(f"--pod: {pod.key} {state}. Name a pending pod.")
+    rules = run.rules(snapshot, alone={pod.key})
+    return rules, rules.cluster.group_number[pod.key]
+
+
+def _reported(result: Plan, rules: Rules, options: Keywords) -> Plan:
+    if path := options.get("report"):
+        write_report(path, result, rules.cluster.snapshot)
+    return result

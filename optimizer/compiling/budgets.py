@@ -1,0 +1,100 @@
+"""What the Eviction API would answer for each pod, and how much each budget allows."""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+
+from kubeplace.models.pod import Pod
+from kubeplace.models.results import Hold
+from kubeplace.models.snapshot import Budget, BudgetStatus, Snapshot
+
+_WITHOUT_SCALE = ("Job", "DaemonSet")
+
+
+@dataclass
+class Disruptions:
+    allowances: dict[str, int] = field(default_factory=dict)  # by budget
+    spends: dict[Pod, str] = field(default_factory=dict)
+    refused: dict[Pod, Hold] = field(default_factory=dict)
+
+
+def read_budgets(snapshot: Snapshot) -> Disruptions:
+    result = Disruptions()
+    covering: dict[Pod, list[tuple[Budget, BudgetStatus]]] = defaultdict(list)
+    for budget, pods in _covered(snapshot).items():
+        status = budget.status or _status(snapshot, budget, pods)
+        result.allowances[budget.key] = status.allowed
+        for pod in pods:
+            covering[pod].append((budget, status))
+    for pod, budgets in covering.items():
+        budget, status = budgets[0]
+        if pod.phase == "Pending":
+            continue
+        if len(budgets) > 1:
+            names = " and ".join(budget.key for budget, _ in budgets)
+            result.refused[pod] = Hold(
+                reason=f"has several disruption budgets, {names}, so eviction is refused",
+                release="leave it with one budget",
+            )
+        elif not pod.ready and (
+            budget.always_allow_unhealthy or status.healthy >= status.desired > 0
+        ):
+            continue
+        elif status.stale or status.allowed <= 0:
+            state = "has a stale status" if status.stale else "allows no disruption"
+            result.refused[pod] = Hold(
+                reason=f"its disruption budget {budget.key} {state}",
+                release=f"loosen {budget.key}, or wait until more of its pods are Ready",
+            )
+        else:
+            result.spends[pod] = budget.key
+    return result
+
+
+def _covered(snapshot: Snapshot) -> dict[Budget, list[Pod]]:
+    selectors = {budget: budget.selector for budget in snapshot.budgets if budget.selector}
+    keys = {rule.key for selector in selectors.values() for rule in selector.requirements}
+    namespaced: dict[str, list[Pod]] = defaultdict(list)
+    labelled: dict[tuple[str, str, str], list[Pod]] = defaultdict(list)
+    for pod in snapshot.pods if selectors else ():
+        namespaced[pod.namespace].append(pod)
+        for key in keys.intersection(pod.labels):
+            labelled[pod.namespace, key, pod.labels[key]].append(pod)
+    covered = {}
+    for budget, selector in selectors.items():
+        shortlists = [
+            [pod for value in set(r.values) for pod in labelled[budget.namespace, r.key, value]]
+            for r in selector.requirements
+            if r.operator == "In"
+        ]
+        shortlist = min(shortlists, key=len, default=namespaced[budget.namespace])
+        covered[budget] = [pod for pod in shortlist if selector.matches(pod.labels)]
+    return covered
+
+
+def _status(snapshot: Snapshot, budget: Budget, pods: list[Pod]) -> BudgetStatus:
+    """Work out what the disruption controller would report."""
+    healthy = sum(pod.ready and not pod.terminating and not pod.finished for pod in pods)
+    if isinstance(budget.min_available, int):
+        expected, desired = len(pods), budget.min_available
+    elif any(pod.owner and pod.owner.kind in _WITHOUT_SCALE for pod in pods):
+        expected = desired = 0
+    else:
+        live = Counter(
+            snapshot.workload_of(p) for p in pods if not p.terminating and not p.finished
+        )
+        expected = sum(
+            snapshot.workloads[owner].replicas if owner in snapshot.workloads else count
+            for owner, count in live.items()
+            if owner
+        )
+        if budget.max_unavailable is not None:
+            desired = max(0, expected - _of(budget.max_unavailable, expected))
+        elif budget.min_available is not None:
+            desired = _of(budget.min_available, expected)
+        else:
+            expected = desired = 0
+    return BudgetStatus(max(0, healthy - desired) if expected else 0, healthy, desired)
+
+
+def _of(amount: int | str, scale: int) -> int:
+    return amount if isinstance(amount, int) else -(-int(amount.rstrip("%")) * scale // 100)

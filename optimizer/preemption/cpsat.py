@@ -1,0 +1,100 @@
+"""Finds the best victims with the combiner, on the most promising nodes first."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from kubeplace.models.placement import Change, Placement, Scope
+from kubeplace.optimizer.clock import Clock
+from kubeplace.optimizer.preemption.prospects import Prospect, Prospects
+from kubeplace.optimizer.score import Judge
+from kubeplace.optimizer.search.combiner import Combiner, Outcome
+from kubeplace.optimizer.search.subproblem import Subproblem
+from kubeplace.plugins.cross_node_preemption import VictimScore, victim_score
+
+_FIRST_BATCH, _LARGEST_BATCH = 8, 48
+
+
+def best_victims(
+    judge: Judge,
+    placement: Placement,
+    pod: int,
+    clock: Clock,
+    seed: int,
+    nodes: Iterable[int] | None = None,
+) -> Outcome:
+    """Return the change that places the pod, which is alone in its group, by evictions only.
+
+    Nodes are modelled a batch at a time, and not at all once their bound is no better than the
+    best set found. One model over all nodes is too slow to prove anything on a large cluster.
+    """
+    rules = judge.rules
+    prospects = Prospects(rules, placement, pod)
+    nodes = np.flatnonzero(rules.mask(pod)).tolist() if nodes is None else nodes
+    waiting = sorted(prospects.of(nodes), key=lambda prospect: prospect[:2])
+    free = [p.node for p in waiting if not p.bound[1] and rules.admits(placement, pod, p.node)]
+    if change := _best_free_node(judge, placement, pod, free):
+        return Outcome(change, True)
+    best: Change | None = None
+    score: VictimScore | None = None
+    proven, size = True, _FIRST_BATCH
+    while waiting and clock.left:
+        batch, waiting = waiting[:size], waiting[size:]
+        problem = _model(prospects, batch, score)
+        found = Combiner(problem, seed).solve(clock)
+        if found.change and judge.attempt(placement, found.change):
+            placement.apply(found.change, -1)
+            best, score = found.change, _score(prospects, found.change)
+            waiting = [prospect for prospect in waiting if prospect.bound < score]
+        elif found.change:
+            proven = False  # a twin refuses what the fragments allow
+        proven &= found.proven
+        size = min(2 * size, _LARGEST_BATCH)
+    return Outcome(best, proven and not waiting)
+
+
+def _best_free_node(
+    judge: Judge, placement: Placement, pod: int, nodes: list[int]
+) -> Change | None:
+    ranked = []
+    for node in nodes:
+        scope = Scope((pod,), (node,))
+        before = judge.score(placement, scope, absences=False)
+        placement.add(pod, node)
+        after = judge.score(placement, scope, absences=False)
+        placement.add(pod, node, -1)
+        if before and after:
+            ranked.append(([a - b for a, b in zip(after[3:], before[3:], strict=True)], node))
+    return {(pod, min(ranked)[1]): 1} if ranked else None
+
+
+def _score(prospects: Prospects, change: Change) -> VictimScore:
+    victims: dict[int, int] = {}
+    for (group, _), replicas in change.items():
+        if group != prospects.pod:
+            victims[group] = victims.get(group, 0) - replicas
+    return victim_score(prospects.rules.cluster, victims)
+
+
+def _model(prospects: Prospects, batch: list[Prospect], to_beat: VictimScore | None) -> Subproblem:
+    groups, pod = prospects.groups, prospects.pod
+    highest = to_beat[0] if to_beat else float("inf")
+    victims = {c for p in batch for c in prospects.victims(p) if groups[c[0]].priority <= highest}
+    cells = [(pod, prospect.node) for prospect in batch] + sorted(victims)
+    problem = Subproblem(prospects.rules, prospects.placement, cells, banned=victims)
+    fragment, model = problem.fragment, problem.model
+    if pod not in fragment.absent:
+        model.add(False)
+        return problem
+    model.add(fragment.absent[pod] < prospects.placement.absent[pod])
+    if to_beat:
+        added = {g: count - problem.evicted.get(g, 0) for g, count in problem.victims.items()}
+        count = sum(added.values())
+        as_high = fragment.at_least(
+            sum(n for g, n in added.items() if groups[g].priority == highest)
+        )
+        as_many = fragment.at_least(count, to_beat[1])
+        model.add(count <= to_beat[1]).only_enforce_if(as_high)
+        priorities = sum(groups[group].priority * n for group, n in added.items())
+        model.add(priorities < to_beat[2]).only_enforce_if(as_high, as_many)
+    return problem

@@ -1,0 +1,51 @@
+"""A price that no plan can undercut while it keeps and places the same pods."""
+
+import math
+
+import numpy as np
+
+from kubeplace.models.placement import Placement
+from kubeplace.optimizer.clock import Clock
+from kubeplace.optimizer.rules import Rules
+from kubeplace.optimizer.search.covering import choose, relax
+from kubeplace.optimizer.search.pools import Confined, Pools
+
+_WHOLE_NODES_UP_TO = 600  # beyond, one node is too small a share of the price to matter
+_WHOLE_NODES_SECONDS = 0.1
+
+
+def lower_bound(rules: Rules, end: Placement) -> int:
+    """Price the nodes that pinned pods hold, and the cheapest others that cover the requests."""
+    cluster = rules.cluster
+    # A node that starts above its room may stay so.
+    capacity = np.maximum(cluster.room, np.array(rules.origin.used).reshape(cluster.room.shape))
+    held = np.zeros(len(cluster.nodes), dtype=bool)
+    held[list(cluster.kept)] = True
+    entries = []
+    for number, group in enumerate(cluster.groups):
+        cells = end.nodes_of[number]
+        if not group.loose:
+            for node, replicas in cells.items():
+                held[node] |= group.holds_node
+                for resource, amount in group.request_on(node):
+                    capacity[node, resource] -= amount * replicas
+        elif cells and group.holds_node and not group.resident:
+            nodes = rules.mask(number)
+            # A pod may also stay on a node that it could not enter.
+            if astray := [node for node in group.origin if not nodes[node]]:
+                nodes = nodes.copy()
+                nodes[astray] = True
+            entries.append(Confined(number, nodes, sum(cells.values())))
+    overfull = (np.array(rules.origin.used).reshape(cluster.room.shape) > cluster.allocatable).any()
+    fixed = int(cluster.prices[held].sum())
+    if not rules.fit or not entries or held.all():
+        return fixed
+    supply, need = Pools(cluster, entries, by_size=not overfull).rows(capacity.astype(np.float64))
+    need, supply = need - supply[:, held].sum(1), supply[:, ~held]
+    prices = cluster.prices[~held].astype(np.float64)
+    bound = relax(supply, need, prices).bound
+    if len(prices) <= _WHOLE_NODES_UP_TO:
+        bound = max(bound, choose(supply, need, prices, Clock(_WHOLE_NODES_SECONDS, True))[1])
+    # Every sum of prices is a multiple of their greatest common divisor.
+    step = max(1, int(np.gcd.reduce(cluster.prices[~held])))
+    return fixed + step * math.ceil(bound * (1 - 1e-9) / step)
