@@ -7,7 +7,7 @@
 #     CrossNodePreemption       db-1 can only start once builds on two nodes of its zone are gone
 #     OndemandSpotBalancer      web wants half of its replicas on spot, and has none there
 #     SocketQuadPlugin          the encoders and the caches slow each other down
-#     NodeResourcesAllocatable  where all else is equal, pods fill the small nodes
+#     NodeResourcesAllocatable  a pod costs a little more on a large node, so small ones fill up
 #
 # This is what `kubectl get -o yaml` prints, cut down to the fields that matter here.
 # &name and *name are YAML's way to say "the same again".

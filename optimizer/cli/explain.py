@@ -31,7 +31,7 @@ def explain(
     drain: options.Drain = None,
     headroom: options.Headroom = 0,
     replicas: options.Replicas = "current",
-    time_limit: options.TimeLimit = options.TIME_LIMIT_SECONDS,
+    time_limit: options.TimeLimit = None,
     iterations: options.Iterations = None,
     seed: options.Seed = 0,
     workers: options.Workers = None,

@@ -66,12 +66,17 @@ Catalog = Annotated[
     Option("--catalog", metavar="CSV", help="Prices by instance type, for nodes that state none."),
 ]
 TimeLimit = Annotated[
-    float,
-    Option("--time-limit", metavar="SECONDS", help="For all work between reading and printing."),
+    float | None,
+    Option(
+        "--time-limit",
+        metavar="SECONDS",
+        show_default=False,
+        help=f"For all work between reading and printing. Default: {TIME_LIMIT_SECONDS}.",
+    ),
 ]
 Iterations = Annotated[
     int | None,
-    Option("--iterations", metavar="N", help="Stop after N search rounds, for a repeatable run."),
+    Option("--iterations", metavar="N", help="Limit work in place of time, for a repeatable run."),
 ]
 Seed = Annotated[int, Option("--seed", metavar="N", help="Seeds the search.")]
 Workers = Annotated[

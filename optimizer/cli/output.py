@@ -65,7 +65,7 @@ def _render(blocks: Iterable[RenderableType], stream: TextIO, *, wrap: bool = Tr
     # In a pipe each row stays on one line, for grep.
     console = Console(file=stream, width=None if wrap and stream.isatty() else _UNWRAPPED_COLUMNS)
     with console.capture() as captured:
-        console.print(Group(*blocks))
+        console.print(Group(*blocks), crop=False)
     return "".join(f"{row.rstrip()}\n" for row in captured.get().splitlines())
 
 

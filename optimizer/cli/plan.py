@@ -1,10 +1,14 @@
 """`kubeplace plan`."""
 
+import typer
+
 from kubeplace import optimizer
 from kubeplace.optimizer.cli import options
 from kubeplace.optimizer.cli.inputs import read_input
-from kubeplace.optimizer.cli.output import print_result
+from kubeplace.optimizer.cli.output import Exit, print_result
 from kubeplace.optimizer.cli.watching import watching
+from kubeplace.optimizer.reading import expand
+from kubeplace.optimizer.reporting.page import write_report
 from kubeplace.optimizer.reporting.plan_table import plan_table
 
 
@@ -20,7 +24,7 @@ def plan(
     drain: options.Drain = None,
     headroom: options.Headroom = 0,
     replicas: options.Replicas = "current",
-    time_limit: options.TimeLimit = options.TIME_LIMIT_SECONDS,
+    time_limit: options.TimeLimit = None,
     iterations: options.Iterations = None,
     seed: options.Seed = 0,
     workers: options.Workers = None,
@@ -32,7 +36,7 @@ def plan(
     Changes nothing. Exits with 1 if a --drain node cannot be emptied.
     """
     cluster, hold = read_input(paths, kubeconfig, context)
-    with watching(time_limit) as watch:
+    with watching(time_limit, iterations) as watch:
         result = optimizer.plan(
             cluster,
             config=config,
@@ -47,10 +51,12 @@ def plan(
             iterations=iterations,
             seed=seed,
             workers=workers,
-            report=report,
             hold=hold,
             progress=watch.progress,
             stop=watch.stop,
         )
-    drained = all(violation.plugin != "Drain" for violation in result.violations)
-    print_result(result, output, plan_table, ok=drained)
+    print_result(result, output, plan_table)
+    if report:  # after the result, which a full disk must not cost
+        write_report(report, result, expand(cluster, replicas=replicas))
+    if any(violation.plugin == "Drain" for violation in result.violations):
+        raise typer.Exit(Exit.NO)

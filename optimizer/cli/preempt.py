@@ -2,13 +2,16 @@
 
 from typing import Annotated, Literal
 
+import typer
 from typer import Option
 
 from kubeplace import optimizer
 from kubeplace.optimizer.cli import options
 from kubeplace.optimizer.cli.inputs import read_input
-from kubeplace.optimizer.cli.output import print_result
+from kubeplace.optimizer.cli.output import Exit, print_result
 from kubeplace.optimizer.cli.watching import watching
+from kubeplace.optimizer.reading import expand
+from kubeplace.optimizer.reporting.page import write_report
 from kubeplace.optimizer.reporting.plan_table import preemption_table
 
 
@@ -28,7 +31,7 @@ def preempt(
     drain: options.Drain = None,
     headroom: options.Headroom = 0,
     replicas: options.Replicas = "current",
-    time_limit: options.TimeLimit = options.TIME_LIMIT_SECONDS,
+    time_limit: options.TimeLimit = None,
     iterations: options.Iterations = None,
     seed: options.Seed = 0,
     workers: options.Workers = None,
@@ -41,7 +44,7 @@ def preempt(
     no way.
     """
     cluster, hold = read_input(paths, kubeconfig, context)
-    with watching(time_limit) as watch:
+    with watching(time_limit, iterations) as watch:
         result = optimizer.preempt(
             cluster,
             pod=pod,
@@ -58,10 +61,12 @@ def preempt(
             iterations=iterations,
             seed=seed,
             workers=workers,
-            report=report,
             hold=hold,
             progress=watch.progress,
             stop=watch.stop,
         )
-    placed = any(step.action == "bind" for step in result.steps)
-    print_result(result, output, preemption_table, ok=placed)
+    print_result(result, output, preemption_table)
+    if report:
+        write_report(report, result, expand(cluster, replicas=replicas), kind="Preemption")
+    if not any(step.action == "bind" for step in result.steps):
+        raise typer.Exit(Exit.NO)

@@ -23,12 +23,14 @@ def verify(
     max_moves: options.MaxMoves = None,
     drain: options.Drain = None,
     headroom: options.Headroom = 0,
+    replicas: options.Replicas = "current",
     kubeconfig: options.Kubeconfig = None,
     context: options.Context = None,
 ) -> None:
     """Replay a plan, and check that every step is safe.
 
-    Give the --config, --enable and --disable that it was made with. Exits with 1 if it is not safe.
+    Give the --config, --enable, --disable and --replicas that it was made with. Exits with 1 if it
+    is not safe.
     """
     cluster, _ = read_input(paths, kubeconfig, context)
     print_notices(cluster.notices)
@@ -42,5 +44,6 @@ def verify(
         max_moves=max_moves,
         drain=drain or (),
         headroom=headroom,
+        replicas=replicas,
     )
     print_result(result, output, verification_table, ok=result.valid)

@@ -11,6 +11,7 @@ from rich.console import Console
 from rich.live import Live
 
 from kubeplace.models.progress import Progress
+from kubeplace.optimizer.cli.options import TIME_LIMIT_SECONDS
 from kubeplace.optimizer.cli.output import print_notices
 from kubeplace.optimizer.reporting.terminal import line
 from kubeplace.optimizer.reporting.wording import counted, money, percent
@@ -22,9 +23,11 @@ class Watch(NamedTuple):
 
 
 @contextmanager
-def watching(time_limit_seconds: float) -> Iterator[Watch]:
-    """Give the `progress` and `stop` arguments of a search."""
-    with _progress_line(time_limit_seconds) as progress, _stop_on_interrupt() as stop:
+def watching(time_limit: float | None, iterations: int | None = None) -> Iterator[Watch]:
+    """Give the `progress` and `stop` arguments of a search that has these options."""
+    if time_limit is None and iterations is None:
+        time_limit = TIME_LIMIT_SECONDS
+    with _progress_line(time_limit) as progress, _stop_on_interrupt() as stop:
         yield Watch(progress, stop)
     if stop.is_set():
         print_notices(["interrupted: this is the best safe result found so far"])
@@ -46,7 +49,7 @@ def _stop_on_interrupt() -> Iterator[Event]:
 
 
 @contextmanager
-def _progress_line(time_limit_seconds: float) -> Iterator[Callable[[Progress], None] | None]:
+def _progress_line(time_limit: float | None) -> Iterator[Callable[[Progress], None] | None]:
     if not sys.stderr.isatty():
         yield None
         return
@@ -59,10 +62,10 @@ def _progress_line(time_limit_seconds: float) -> Iterator[Callable[[Progress], N
         redirect_stdout=False,
         redirect_stderr=False,
     ) as live:
-        yield lambda best: live.update(line(_describe(best, time_limit_seconds)), refresh=True)
+        yield lambda best: live.update(line(_describe(best, time_limit)), refresh=True)
 
 
-def _describe(best: Progress, time_limit_seconds: float) -> str:
+def _describe(best: Progress, time_limit: float | None) -> str:
     parts = [f"{money(best.cost)} an hour"]
     if best.lower_bound > 0:
         gap = percent(max(best.cost - best.lower_bound, 0), best.lower_bound)
@@ -70,5 +73,5 @@ def _describe(best: Progress, time_limit_seconds: float) -> str:
     parts.append(counted(best.moves, "move"))
     if best.unplaced:
         parts.append(f"{best.unplaced:,} pending")
-    clock = f"{best.elapsed_seconds:.0f}/{time_limit_seconds:g} s"
-    return f"{clock}: {', '.join(parts)}. Ctrl-C prints this plan."
+    clock = f"{best.elapsed_seconds:.0f}" + (f"/{time_limit:g}" if time_limit else "")
+    return f"{clock} s: {', '.join(parts)}. Ctrl-C prints this plan."

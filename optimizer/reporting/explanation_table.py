@@ -52,11 +52,15 @@ def _by_reason(title: str, rejections: Mapping[str, Sequence[Rejection]]) -> Blo
             own, rest = own[:_MAX_REASONS_A_RULE], own[_MAX_REASONS_A_RULE:]
             others = sorted({node for _, nodes in rest for node in nodes})
             own.append((f"{len(rest):,} other reasons: -o yaml lists them", others))
-        rows += [[f"{len(nodes):,}", plugin, reason, listed(nodes, 2)] for reason, nodes in own]
-    columns = [">count", "rule", "reason", "nodes"]
+        rows += [[f"{len(nodes):,}", plugin, listed(nodes, 1), reason] for reason, nodes in own]
+    columns = [">count", "rule", "nodes", "reason"]
     yield from section(f"{title} ({len(rejections):,})", columns, rows, limit=len(rows))
 
 
 def _holds(title: str, holds: Sequence[Hold]) -> Blocks:
-    rows = ([hold.pod or "-", hold.reason, hold.release or "-"] for hold in holds)
-    yield from section(title, ["pod", "reason", "to release it"], rows)
+    rows = []
+    for hold in holds:
+        rows.append([hold.pod or "-", hold.reason])
+        if hold.release:
+            rows.append(["", f"to release it: {hold.release}"])
+    yield from section(title, ["pod", "reason"], rows, limit=len(rows))

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from functools import lru_cache
+from itertools import chain
 
 import yaml
 from pydantic import BaseModel, JsonValue
@@ -20,12 +21,10 @@ def to_json(result: BaseModel) -> str:
 
 def to_yaml(result: BaseModel) -> str:
     # Events go straight to the C emitter: yaml.dump builds a tree in Python, several times slower.
-    events = (
-        yaml.StreamStartEvent(),
-        yaml.DocumentStartEvent(),
-        *_events(result.model_dump(mode="json")),
-        yaml.DocumentEndEvent(),
-        yaml.StreamEndEvent(),
+    events = chain(
+        (yaml.StreamStartEvent(), yaml.DocumentStartEvent()),
+        _events(result.model_dump(mode="json")),
+        (yaml.DocumentEndEvent(), yaml.StreamEndEvent()),
     )
     return str(yaml.emit(events, Dumper=yaml.CSafeDumper, width=-1))
 

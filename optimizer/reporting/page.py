@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from datetime import UTC, datetime
 from hashlib import sha256
 from importlib.metadata import version
+from inspect import getmembers, isfunction
 from pathlib import Path
 from typing import Any
 
@@ -21,12 +22,18 @@ _TEMPLATES = Path(__file__).with_name("templates")
 # By result kind: a template that extends base.html.j2, and what it needs besides `result`.
 _PAGES: dict[str, tuple[str, Callable[[Any, Any], Mapping[str, object]]]] = {
     "Plan": ("plan.html.j2", plan_context),
+    "Preemption": ("preemption.html.j2", plan_context),
 }
 
 
-def write_report(path: StrPath, result: Any, cluster: Snapshot | None = None) -> None:
-    """Write the page for `result`. `cluster` must hold every pod and node that it names."""
-    template, context = _PAGES[result.kind]
+def write_report(
+    path: StrPath, result: Any, cluster: Snapshot | None = None, *, kind: str | None = None
+) -> None:
+    """Write the page for `result`. `cluster` must hold every pod and node that it names.
+
+    `kind` picks another page than the result's own: what `preempt` returns is a Plan too.
+    """
+    template, context = _PAGES[kind or result.kind]
     script = (_TEMPLATES / "page.js").read_text(encoding="utf-8")
     page = (
         _environment()
@@ -52,7 +59,6 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    for word in (wording.counted, wording.listed, wording.money, wording.monthly, wording.percent):
-        environment.filters[word.__name__] = word
+    environment.filters.update(getmembers(wording, isfunction))
     environment.filters["number"] = "{:,}".format
     return environment

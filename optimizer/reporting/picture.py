@@ -54,6 +54,7 @@ class Picture(NamedTuple):
     zones: dict[str, list[Panel]]
     dense: bool
     removes: bool
+    longest_name: int
 
 
 def node_picture(views: Mapping[str, Sequence[Load]]) -> Picture:
@@ -68,6 +69,7 @@ def node_picture(views: Mapping[str, Sequence[Load]]) -> Picture:
         zones={zone: [Panel(*view) for view in zones[zone].items()] for zone in sorted(zones)},
         dense=any(len(loads) > _MAX_CARDS for loads in views.values()),
         removes=any(load.removed for load in every),
+        longest_name=max((len(load.node.name) for load in every), default=0),
     )
 
 

@@ -7,7 +7,14 @@ from kubeplace.models.results import Plan, Step, Verification
 from kubeplace.optimizer.reporting.grouping import grouped
 from kubeplace.optimizer.reporting.summary import Summary, waves, why
 from kubeplace.optimizer.reporting.terminal import MAX_ROWS, Blocks, line, section
-from kubeplace.optimizer.reporting.wording import counted, listed, money, monthly, percent
+from kubeplace.optimizer.reporting.wording import (
+    counted,
+    in_column,
+    listed,
+    money,
+    monthly,
+    percent,
+)
 
 _MAX_UNGROUPED = 12
 
@@ -23,34 +30,27 @@ def plan_table(plan: Plan) -> Blocks:
         )
     else:
         yield line(f"Saves nothing: the nodes still cost {money(cost.after)} an hour.", "bold")
-    yield line(summary.quality)
+    yield line(f"{plan.status.capitalize()}: {summary.quality}")
     yield line(summary.effort)
     yield from steps_table("Steps", plan.steps)
     emptied = [[listed(plan.emptied_nodes, 12)]] if plan.emptied_nodes else []
     yield from section(f"Nodes to remove afterwards ({len(plan.emptied_nodes):,})", [""], emptied)
-    terms = [[name, money(term.before), money(term.after)] for name, term in summary.terms.items()]
-    yield from section("Weighted cost an hour", ["plugin", ">before", ">after"], terms)
+    if plan.steps:
+        terms = (
+            [name, in_column(t.before), in_column(t.after)] for name, t in summary.terms.items()
+        )
+        yield from section("Weighted cost an hour", ["plugin", ">before", ">after"], terms)
     held = [(entry.node, "", entry.reason) for entry in plan.held_nodes]
-    yield from reasons_table("Nodes that cannot be emptied", "node", held)
+    yield from reasons_table("What keeps nodes in use", "node", held)
     yield from _left_over(plan)
 
 
 def preemption_table(plan: Plan) -> Blocks:
     """A plan that is about one pod, where prices are beside the point."""
     summary = Summary(plan)
-    binds = [step for step in plan.steps if step.action == "bind"]
-    if binds:
-        victims = counted(summary.actions["evict"], "eviction")
-        yield line(f"{binds[-1].pod} can run on {binds[-1].to} after {victims}.", "bold green")
-        yield line(
-            "Optimal: it is proven that no set of victims is better."
-            if plan.status == "optimal"
-            else "Feasible: a better set of victims may exist."
-        )
-    elif plan.status == "optimal":
-        yield line("No set of victims makes room.", "bold red")
-    else:
-        yield line("No set of victims was found that makes room.", "bold red")
+    yield line(summary.outcome, "bold green" if summary.bind else "bold red")
+    if summary.bind:
+        yield line(f"{plan.status.capitalize()}: {summary.victims_quality}")
     yield from steps_table("Steps", plan.steps)
     yield from _left_over(plan)
 

@@ -27,14 +27,36 @@ class Summary:
 
     @property
     def quality(self) -> str:
+        """What the status means for this plan."""
         if self.plan.status == "optimal":
-            return "Optimal: it is proven that no placement is better."
+            return "it is proven that no allowed placement is better."
         if self.gap is None:
-            return "Feasible: a better placement may exist."
+            return "a better placement may exist."
         bound = f"the lower bound of {money(self.plan.cost.lower_bound)} an hour"
         if self.gap == "0%":
-            return f"Feasible: the price is at {bound}, but fewer steps or other costs may do."
-        return f"Feasible: the price is {self.gap} above {bound}, which no plan can beat."
+            return f"the price is at {bound}, but fewer steps or other costs may do."
+        return f"the price is {self.gap} above {bound}, which no plan can beat."
+
+    @property
+    def bind(self) -> Step | None:
+        """The step that a preemption ends in."""
+        return next((step for step in self.plan.steps if step.action == "bind"), None)
+
+    @property
+    def outcome(self) -> str:
+        """Of a preemption."""
+        if bind := self.bind:
+            victims = counted(self.actions["evict"], "eviction")
+            return f"{bind.pod} can run on {bind.to} after {victims}."
+        if self.plan.status == "optimal":
+            return "No set of victims makes room."
+        return "No set of victims was found that makes room."
+
+    @property
+    def victims_quality(self) -> str:
+        if self.plan.status == "optimal":
+            return "it is proven that no set of victims is better."
+        return "a better set of victims may exist."
 
     @property
     def terms(self) -> dict[str, Change]:

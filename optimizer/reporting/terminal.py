@@ -1,10 +1,10 @@
-"""The parts that every table is made of. All text passes through `line`, so none is markup."""
+"""The parts that every table is made of. Their text is printable, and never markup."""
 
+import textwrap
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 
-from rich.console import RenderableType
-from rich.padding import Padding
-from rich.table import Table
+from rich.console import Console, ConsoleOptions, RenderableType
 from rich.text import Text
 
 from kubeplace.optimizer.reporting.wording import printable
@@ -12,6 +12,8 @@ from kubeplace.optimizer.reporting.wording import printable
 Blocks = Iterator[RenderableType]
 
 MAX_ROWS = 40
+_GAP = "  "
+_NARROWEST_PROSE = 24
 
 
 def line(text: str, style: str = "") -> Text:
@@ -30,19 +32,49 @@ def section(
     rows = list(rows)
     if not rows:
         return
-    table = Table(box=None, pad_edge=False, header_style="dim", show_header=any(columns))
-    for index, name in enumerate(columns):
-        # The last column is prose and gives way first; a name that must break is never cut short.
-        table.add_column(
-            line(name.removeprefix(">").upper()),
-            justify="right" if name.startswith(">") else "left",
-            overflow="fold",
-            ratio=1 if index == len(columns) - 1 else None,
-        )
-    for row in rows[:limit]:
-        table.add_row(*map(line, row))
     yield Text()
     yield line(title, style)
-    yield Padding.indent(table, 2)
+    yield _Table(columns, [[*map(printable, row)] for row in rows[:limit]])
     if len(rows) > limit:
-        yield line(f"  and {len(rows) - limit:,} more rows: -o yaml lists everything", "dim")
+        yield line(f"{_GAP}and {len(rows) - limit:,} more rows: -o yaml lists everything", "dim")
+
+
+@dataclass(frozen=True)
+class _Table:
+    """Only the last column wraps. Rich's own table breaks names, which users need to copy."""
+
+    columns: Sequence[str]
+    rows: Sequence[Sequence[str]]
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> Iterator[Text]:
+        header = [printable(name.removeprefix(">").upper()) for name in self.columns]
+        widths = [max(map(len, cells)) for cells in zip(header, *self.rows, strict=True)]
+        for row in [header, *self.rows] if any(header) else self.rows:
+            *names, last = (
+                cell.rjust(width) if column.startswith(">") else cell.ljust(width)
+                for column, width, cell in zip(self.columns, widths, row, strict=True)
+            )
+            start = _GAP.join(["", *names, ""])
+            if self.columns[-1].startswith(">") or len(start) + len(last) <= options.max_width:
+                lines = [start + last]
+            elif len(start) + _NARROWEST_PROSE <= options.max_width:
+                lines = _wrapped(last, start, options.max_width) or [start]
+            else:
+                lines = [
+                    start,
+                    *_wrapped("" if row is header else last, _GAP * 4, options.max_width),
+                ]
+            style = "dim" if row is header else ""
+            for text in lines:
+                yield Text(text.rstrip(), style=style, overflow="ignore", no_wrap=True)
+
+
+def _wrapped(prose: str, start: str, width: int) -> list[str]:
+    return textwrap.wrap(
+        prose,
+        width,
+        initial_indent=start,
+        subsequent_indent=" " * len(start),
+        break_long_words=False,
+        break_on_hyphens=False,
+    )

@@ -13,6 +13,11 @@ def money(amount: float) -> str:
     return digits[:-2] + digits[-2:].rstrip("0")
 
 
+def in_column(amount: float) -> str:
+    """With a fixed number of decimals, so that the points line up."""
+    return f"{amount:z,.4f}"
+
+
 def monthly(hourly: float) -> str:
     return f"{hourly * HOURS_A_MONTH:z,.2f}"
 

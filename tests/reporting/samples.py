@@ -45,9 +45,9 @@ def halving(size):
     return plan, Snapshot(nodes=nodes, pods=pods)
 
 
-def rows(blocks):
+def rows(blocks, width=500):
     """Return the lines of a table, with single spaces."""
-    console = Console(width=500, color_system=None)
+    console = Console(width=width, color_system=None)
     with console.capture() as captured:
-        console.print(Group(*blocks))
+        console.print(Group(*blocks), crop=False)
     return [" ".join(row.split()) for row in captured.get().splitlines()]

@@ -40,7 +40,7 @@ def test_the_page_is_whole_without_its_script(show):
     page = show(*halving(6), java_script_enabled=False)
     assert texts(page, ".figure strong") == ["1,095.00", "25%", "3"]
     assert texts(page, ".zone h3") == ["a", "b", "c"]
-    assert texts(page, "#objective tbody tr") == ["NodeCost 3.00 1.50 -1.50"]
+    assert texts(page, "#objective tbody tr") == ["NodeCost 3.0000 1.5000 -1.5000"]
     assert texts(page, ".wave tbody tr:visible")[0] == "move shop/web-1 n1 n0 empties n1"
     assert not page.locator("#steps input").is_visible()
 

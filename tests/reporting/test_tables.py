@@ -19,7 +19,7 @@ from kubeplace.optimizer.reporting.explanation_table import (
     node_explanation_table,
 )
 from kubeplace.optimizer.reporting.grouping import grouped
-from kubeplace.optimizer.reporting.plan_table import plan_table, verification_table
+from kubeplace.optimizer.reporting.plan_table import plan_table, steps_table, verification_table
 from kubeplace.optimizer.reporting.summary import Summary
 from kubeplace.optimizer.reporting.wording import money, percent
 from tests.reporting.samples import HOSTILE, halving, rows
@@ -47,12 +47,12 @@ def test_a_short_plan_shows_everything():
         "1 move shop/web-1 n1 n0 empties n1",
         "2 evict ci/job n2 - for shop/db: in zone",
         "n1, n3",
-        "NodeCost 2.00 1.00",
+        "NodeCost 2.0000 1.0000",
         "ml/train no gpu",
         "shop/cache Spread skew 2",
         "n0 control plane",
     } <= set(shown)
-    assert "Idle 0.00 0.00" not in shown
+    assert "Idle 0.0000 0.0000" not in shown
 
 
 def test_a_long_plan_is_summarised_but_its_evictions_are_shown():
@@ -86,13 +86,22 @@ def test_a_parked_pod_counts_once_among_the_moved():
 )
 def test_only_a_proof_is_called_optimal(status, bound, start):
     plan = Plan(status=status, steps=[], cost=Cost(before=1, after=1, lower_bound=bound))
-    assert Summary(plan).quality.startswith(start)
+    assert rows(plan_table(plan))[1].startswith(start)
 
 
 def test_names_are_neither_markup_nor_escapes():
     step = Step(wave=1, action="bind", pod=HOSTILE, to="\x1b[2J\x9b\u202e:smile:", reason="a\nb")
     expected = rf"1 bind {HOSTILE} - \x1b[2J\x9b\u202e:smile: a\nb"
     assert expected in rows(plan_table(Plan(steps=[step])))
+
+
+@pytest.mark.parametrize("width", [40, 80, 120])
+def test_a_narrow_terminal_breaks_no_name(width):
+    names = ["monitoring/kube-state-metrics-7b57c756c4-dw6rz", "ip-10-0-12-34.ec2.internal"]
+    reason = f"makes room for {names[0]} in its zone"
+    step = Step(wave=1, action="bind", pod=names[0], to=names[1], reason=reason)
+    shown = " ".join(rows(steps_table("Steps", [step]), width))
+    assert shown.endswith(f"1 bind {names[0]} - {names[1]} {reason}")
 
 
 def test_a_fault_names_its_step_and_rule():
@@ -111,8 +120,8 @@ def test_a_thousand_rejected_nodes_take_a_few_rows():
     explanation = Explanation(pod="a/b", feasible_nodes=["big"], rejected=rejected)
     shown = rows(explanation_table(explanation))
     assert shown[0] == "a/b may run on 1 of 1,001 nodes."
-    assert "1,000 Fit needs 2 cpu, 0m..999m free n0, n1 and 998 more" in shown
-    assert shown[-1].startswith("4 Taint 4 other reasons")
+    assert "1,000 Fit n0 and 999 more needs 2 cpu, 0m..999m free" in shown
+    assert shown[-1].startswith("4 Taint n10 and 3 more 4 other reasons")
     assert len(shown) < 20
 
 
@@ -121,7 +130,7 @@ def test_a_held_node_says_what_releases_it():
     explanation = NodeExplanation(node="n1", hourly_cost=0.5, removable=False, holds=[hold])
     shown = rows(node_explanation_table(explanation))
     assert shown[0] == "n1 stays in use, at 0.50 an hour, 365.00 a month."
-    assert shown[-1] == "a/b pinned remove the mark"
+    assert shown[-2:] == ["a/b pinned", "to release it: remove the mark"]
 
 
 @pytest.mark.parametrize(
