@@ -34,6 +34,7 @@ def load(*sources: object) -> Snapshot:
         for source in find_sources(sources, skipped):
             origins[source.origin] = None
             objects.add(source)
+        objects.sort()
         admission = Admission(objects)
         snapshot = _build(objects, admission)
         if not (snapshot.nodes or snapshot.pods or snapshot.workloads):

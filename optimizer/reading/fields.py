@@ -99,7 +99,9 @@ class Fields:
         value = self.data.get(key)
         if value is None:
             return default
-        text = value if type(value) is str else scalar_text(value)
+        if type(value) is str and value.isprintable():
+            return value or default
+        text = scalar_text(value)
         if text is None or not text.isprintable():
             raise self.wrong(key, "one line of text")
         return text or default

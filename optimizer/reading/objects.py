@@ -1,7 +1,6 @@
 """Sorts documents into the objects that placement reads, each of them once."""
 
 from collections import defaultdict
-from collections.abc import Iterator
 from datetime import datetime
 from difflib import get_close_matches
 from functools import lru_cache
@@ -88,11 +87,13 @@ class Objects:
         self.skipped_kinds: set[str] = set()
         self.already_applied: set[str] = set()
 
-    def of(self, *kinds: str) -> Iterator[Object]:
-        """Yield by kind, namespace and name, so that the order of files plays no part."""
-        for kind in kinds:
-            found = self._by_kind[kind]
-            yield from map(found.__getitem__, sorted(found))
+    def of(self, *kinds: str) -> list[Object]:
+        return [found for kind in kinds for found in self._by_kind[kind].values()]
+
+    def sort(self) -> None:
+        """Order by namespace and name, so that the order of files plays no part."""
+        for kind, found in self._by_kind.items():
+            self._by_kind[kind] = {key: found[key] for key in sorted(found)}
 
     def all_data(self) -> tuple[Json, ...]:
         return tuple(found.data for found in self.of(*sorted(self._by_kind)))

@@ -27,6 +27,8 @@ def read_owner(metadata: Fields, namespace: str) -> Owner | None:
 class PodReader:
     def __init__(self, admission: Admission) -> None:
         self._specs = SpecReader(admission)
+        self._last_references: object = None
+        self._last_owner: Owner | None = None
 
     def pod(self, found: Object) -> Pod:
         fields = found.fields
@@ -46,7 +48,7 @@ class PodReader:
             spec=parsed.spec,
             labels=labels,
             annotations=metadata.labels("annotations", free_text=True),
-            owner=read_owner(metadata, found.namespace),
+            owner=self._owner(metadata, found.namespace),
             uid=metadata.text("uid"),
             node=node,
             phase=phase,
@@ -72,6 +74,14 @@ class PodReader:
             node=spec.text("nodeName") or None,
             from_template=True,
         )
+
+    def _owner(self, metadata: Fields, namespace: str) -> Owner | None:
+        # Pods come in order of name, so most follow a sibling.
+        references = (namespace, metadata.data.get("ownerReferences"))
+        if references != self._last_references:
+            self._last_owner = read_owner(metadata, namespace)
+            self._last_references = references
+        return self._last_owner
 
     def _resized(
         self, parsed: ParsedSpec, status: Fields, conditions: list[Fields]

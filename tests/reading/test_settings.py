@@ -6,6 +6,7 @@ import yaml
 from kubeplace.models.config import Config
 from kubeplace.models.results import Plan, Step
 from kubeplace.optimizer.reading import read_config, read_plan
+from kubeplace.plugins.registry import BUILT_IN, select_plugins
 from tests.reading.objects import refusal
 
 SOFT = ("NodeAffinity", "InterPodAffinity", "PodTopologySpread", "TaintToleration")
@@ -103,6 +104,14 @@ def test_what_is_dropped_gets_a_notice(profile, words):
     config = read_config(scheduler(profile))
     assert [words in notice for notice in config.notices] == [True]
     assert not any(one.enabled for one in config.plugins.values())
+
+
+def test_the_planner_takes_every_plugin_that_the_translation_keeps():
+    names = {plugin.name for plugin in BUILT_IN}
+    entries = [{"name": name, "weight": 2} for name in names]
+    config = read_config(scheduler(yaml.dump({"plugins": {"multiPoint": {"enabled": entries}}})))
+    chosen = select_plugins(config, (), (), ())
+    assert len({plugin.name for plugin, weight in chosen if weight == 2}) == 16
 
 
 def test_notices_are_no_part_of_the_format():
