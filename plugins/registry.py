@@ -14,16 +14,22 @@ from kubeplace.plugins.cross_node_preemption import CrossNodePreemption
 from kubeplace.plugins.node_affinity import NodeAffinity
 from kubeplace.plugins.node_cost import NodeCost
 from kubeplace.plugins.node_lifecycle import NodeLifecycle
+from kubeplace.plugins.node_ports import NodePorts
 from kubeplace.plugins.node_resources_allocatable import NodeResourcesAllocatable
 from kubeplace.plugins.node_resources_fit import NodeResourcesFit
 from kubeplace.plugins.node_unschedulable import NodeUnschedulable
+from kubeplace.plugins.node_volume_limits import NodeVolumeLimits
 from kubeplace.plugins.ondemand_spot_balancer import OndemandSpotBalancer
 from kubeplace.plugins.pod_affinity import PodAffinity
 from kubeplace.plugins.pod_anti_affinity import PodAntiAffinity
 from kubeplace.plugins.pod_topology_spread import PodTopologySpread
 from kubeplace.plugins.replica_spread import ReplicaSpread
+from kubeplace.plugins.shared_claims import SharedClaims
 from kubeplace.plugins.socket_quad import SocketQuadPlugin
 from kubeplace.plugins.taint_toleration import TaintToleration
+from kubeplace.plugins.volume_binding import VolumeBinding
+from kubeplace.plugins.volume_restrictions import VolumeRestrictions
+from kubeplace.plugins.volume_zone import VolumeZone
 
 # Classes that share a name are parts of one kube-scheduler plugin, and are switched together.
 FILTERS: tuple[type[Plugin], ...] = (
@@ -31,6 +37,11 @@ FILTERS: tuple[type[Plugin], ...] = (
     TaintToleration,
     NodeAffinity,
     NodeResourcesFit,
+    NodePorts,
+    VolumeRestrictions,
+    NodeVolumeLimits,
+    VolumeBinding,
+    VolumeZone,
     PodAntiAffinity,
     PodAffinity,
     PodTopologySpread,
@@ -38,6 +49,7 @@ FILTERS: tuple[type[Plugin], ...] = (
 BUILT_IN: tuple[type[Plugin], ...] = (
     *FILTERS,
     NodeLifecycle,
+    SharedClaims,
     CrossNodePreemption,
     NodeCost,
     OndemandSpotBalancer,
