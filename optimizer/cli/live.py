@@ -139,7 +139,7 @@ def rebalance(
     catalog: options.Catalog = None,
     drain: options.Drain = None,
     headroom: options.Headroom = 0,
-    time_limit: options.TimeLimit = options.TIME_LIMIT_SECONDS,
+    time_limit: options.TimeLimit = None,
     iterations: options.Iterations = None,
     seed: options.Seed = 0,
     workers: options.Workers = None,

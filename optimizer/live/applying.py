@@ -75,7 +75,8 @@ def apply(
     """
     check_pace(parallel, timeout)
     plan, api = read_plan(plan), Api(client)
-    verify = partial(optimizer.verify, **read_rules(config, enable, disable, plugins, catalog))
+    rules = read_rules(config, enable, disable, plugins, catalog)
+    verify = partial(optimizer.verify, hold=hold, **rules)
     ledger = Ledger(plan.steps, progress)
     cluster = as_snapshot(list_objects(api))
     _check_origin(plan, cluster, ledger)

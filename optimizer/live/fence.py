@@ -23,7 +23,7 @@ MANAGED_BY = {"app.kubernetes.io/managed-by": "kubeplace"}
 HOW_TO_INSTALL = "Have an administrator run: kubeplace manifests | kubectl apply -f -"
 
 _VERSION = "kubeplace.dev/v1alpha1"
-_TIMER_SECONDS = 30
+_TIMER_SECONDS = 20
 # Usually a few milliseconds, but the API server looks for a new CRD only every 30 seconds.
 _PROBE_SECONDS = 40
 

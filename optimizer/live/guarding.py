@@ -32,20 +32,20 @@ class Guard:
         self._victims: Counter[Scope] = Counter()
         self._lock = Lock()
 
-    def await_turn(self, pods: Iterable[Json]) -> None:
+    def await_turn(self, pods: list[Json]) -> None:
         """Hold the pods that later steps bind, or the scheduler would put them in the first gap.
 
         The fence stays up for no pod whose bind has ceased to hold, and for no rival or victim
         once there is no bind left.
         """
-        scopes = [own_scope(pod) for pod in pods]
+        scopes = [own_scope(pod) for pod in pods if is_pending(pod)]
         for scope in self._planned.difference(scopes):
             self._fence.release(scope)
         self._planned = set(scopes)
         for scope in scopes[:_MAX_HELD]:
             if scope not in self._fence:
                 self._fence.allow(scope, None)
-        if not scopes:
+        if not pods:
             for scope in self._others:
                 self._fence.release(scope)
             self._others.clear()

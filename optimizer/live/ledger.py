@@ -16,7 +16,8 @@ class Ledger:
     ) -> None:
         self.steps = steps
         self.outcomes: dict[int, StepOutcome] = {}
-        self.postponed: dict[int, str] = {}  # why, most recently
+        self.refused: dict[int, str] = {}  # why steps that this round started had to be put off
+        self.waiting: dict[int, str] = {}  # what due steps were waiting for when it began
         self.touched: set[int] = set()  # those whose pod was evicted or nominated
         self.notices: dict[str, None] = {}  # an ordered set
         self.stop_reason: str | None = None
@@ -62,9 +63,9 @@ class Ledger:
                 self._progress(entry)
 
     def all_outcomes(self) -> list[StepOutcome]:
+        reasons = self.waiting | self.refused
         return [
-            self.outcomes.get(index)
-            or self._entry(index, "notStarted", self.postponed.get(index, ""))
+            self.outcomes.get(index) or self._entry(index, "notStarted", reasons.get(index, ""))
             for index in range(len(self.steps))
         ]
 

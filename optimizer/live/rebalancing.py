@@ -20,7 +20,7 @@ from kubeplace.optimizer.live.applying import NO_FENCE, apply
 from kubeplace.optimizer.live.checks import check_pace, namespace_names, read_rules, strings, within
 from kubeplace.optimizer.live.fence import is_installed
 from kubeplace.optimizer.live.listing import snapshot
-from kubeplace.optimizer.live.steering import live_hold, uid_of
+from kubeplace.optimizer.live.steering import live_hold
 from kubeplace.optimizer.live.transport import Api, ClusterError, url_path
 from kubeplace.optimizer.reading.documents import FilePath
 from kubeplace.optimizer.reporting.wording import counted, money
@@ -46,7 +46,7 @@ def rebalance(
     catalog: Catalog | FilePath | None = None,
     drain: Iterable[str] = (),
     headroom: float = 0,
-    time_limit: float = 30,
+    time_limit: float | None = None,
     iterations: int | None = None,
     seed: int = 0,
     workers: int | None = None,
@@ -150,19 +150,20 @@ def _filter(
     def hold(pod: Pod) -> str | None:
         if pod.namespace in excluded or (included and pod.namespace not in included):
             return "its namespace is left out of this run"
-        if matching is not None and pod.uid not in matching:
+        if matching is not None and frozenset(pod.labels.items()) not in matching:
             return f"it does not match the selector {selector}"
         return None
 
     return hold
 
 
-def _matching(api: Api, selector: str) -> set[str]:
-    """The API server judges the selector, so it means just what it does to kubectl."""
+def _matching(api: Api, selector: str) -> set[frozenset[tuple[str, str]]]:
+    """Return the sets of labels that match. The API server judges that, as it does for kubectl."""
     if not selector.strip():
         raise InputError("--selector is empty, which would match every pod. Leave it out for that.")
     try:
-        return set(map(uid_of, api.items(url_path("v1", "pods"), labelSelector=selector)))
+        pods = api.items(url_path("v1", "pods"), labelSelector=selector)
+        return {frozenset(pod["metadata"].get("labels", {}).items()) for pod in pods}
     except ClusterError as error:
         if error.status != 400:
             raise

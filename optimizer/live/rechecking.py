@@ -13,7 +13,6 @@ _MAX_BISECTIONS = 5  # in one check; past that, the plan is too stale to be wort
 class Rechecker:
     def __init__(self, plan: Plan, verify: Callable[[Snapshot, Plan], Verification]) -> None:
         self._plan, self._verify = plan, verify
-        self._suspects: dict[int, Obstacle] = {}  # steps that spoilt the end state before
 
     def obstacles(
         self, survey: Survey, steps: Mapping[int, Step], preemptors: Container[str] = ()
@@ -26,20 +25,17 @@ class Rechecker:
         bisections = 0
         while rest and (faults := self._faults(survey, list(rest.values()))):
             order = list(rest)
-            found = {order[f.step - 1]: _obstacle(f) for f in reversed(faults) if f.step}
-            found = found or {i: o for i, o in self._suspects.items() if i in rest}
+            found = _first_faults(faults, rest)
             if not found and bisections < _MAX_BISECTIONS:
                 bisections += 1
                 found = {order[self._culprit(survey, rest, faults[0])]: _obstacle(faults[0])}
-                self._suspects |= found
             found = found or dict.fromkeys(order, _obstacle(faults[0]))
             obstacles |= found
             rest = {index: step for index, step in rest.items() if index not in found}
         return obstacles
 
     def _faults(self, survey: Survey, steps: list[Step]) -> list[Fault]:
-        drain = [node for node in self._plan.drain if node in survey.nodes]
-        plan = Plan(steps=steps, drain=drain, headroom=self._plan.headroom)
+        plan = Plan(steps=steps, drain=self._plan.drain, headroom=self._plan.headroom)
         return self._verify(survey.cluster, plan).faults
 
     def _culprit(self, survey: Survey, steps: Mapping[int, Step], fault: Fault) -> int:
@@ -50,6 +46,17 @@ class Rechecker:
             True,
             key=lambda last: fault in self._faults(survey, listed[: last + 1]),
         )
+
+
+def _first_faults(faults: list[Fault], steps: Mapping[int, Step]) -> dict[int, Obstacle]:
+    """A replay takes even a faulty step, so a node's later faults may go away with its first."""
+    order = list(steps)
+    first: dict[object, tuple[int, Obstacle]] = {}
+    for fault in faults:
+        if fault.step:
+            index = order[fault.step - 1]
+            first.setdefault(steps[index].to or index, (index, _obstacle(fault)))
+    return dict(first.values())
 
 
 def _obstacle(fault: Fault) -> Obstacle:

@@ -1,5 +1,6 @@
 """The rounds of a run: read the cluster, check the remaining steps, start those that are due."""
 
+import math
 import time
 from collections import defaultdict
 from collections.abc import Callable, Mapping
@@ -20,7 +21,6 @@ from kubeplace.optimizer.live.rechecking import Rechecker
 from kubeplace.optimizer.live.steering import (
     Obstacle,
     Survey,
-    node_of,
     owner_of,
     replacement_scope,
     uid_of,
@@ -78,8 +78,10 @@ class Run:
             and index not in obstacles
             and index not in self.ledger.outcomes
         }
-        self.guard.await_turn(pod for key in binds if not node_of(pod := survey.pods[key]))
+        self.guard.await_turn([survey.pods[key] for key in binds])
         self._run_chains(self._chains(survey, steps, due, binds))
+        for index in due.keys() & self.ledger.outcomes.keys():
+            self._blocked_since.pop(_owner_uid(survey, due[index]), None)
 
     def _sift(
         self,
@@ -90,22 +92,23 @@ class Run:
     ) -> dict[int, Step]:
         """Return the due steps that may start, and skip those that are not worth waiting for."""
         ledger, now = self.ledger, time.monotonic()
-        refused = {index: why for index, why in ledger.postponed.items() if index not in obstacles}
+        refused = {index: why for index, why in ledger.refused.items() if index not in obstacles}
         passing = refused | {index: o.reason for index, o in obstacles.items() if o.passing}
-        owners = {i: _owner_uid(survey, steps[i]) for i in passing.keys() & steps.keys()}
+        owners = {index: _owner_uid(survey, steps[index]) for index in passing}
         # One clock for all steps of a controller: a spent budget is waited for once, not each wave.
         self._blocked_since = {uid: self._blocked_since.get(uid, now) for uid in owners.values()}
-        ledger.postponed = {index: passing[index] for index in due if index in passing}
-        for index, reason in list(ledger.postponed.items()):
+        ledger.refused = {}
+        ledger.waiting = {index: passing[index] for index in due if index in passing}
+        for index, reason in ledger.waiting.items():
             if now - self._blocked_since[owners[index]] >= self.timeout:
-                del ledger.postponed[index]
                 ledger.record(index, "skipped", f"{reason} (waited {self.timeout:g} s)")
         # Any other obstacle could be the mere consequence of a step that may yet run.
-        if ledger.postponed.keys().isdisjoint(obstacles):
-            for index in due:
-                if index in obstacles and index not in ledger.outcomes:
-                    ledger.record(index, "skipped", obstacles[index].reason)
-        if not refused.keys().isdisjoint(ledger.outcomes.keys() & due.keys()):
+        waiting = (index for index in obstacles.keys() & passing if index not in ledger.outcomes)
+        undecided = min((steps[index].wave for index in waiting), default=math.inf)
+        for index, obstacle in sorted(obstacles.items()):
+            if steps[index].wave < undecided and index not in ledger.outcomes:
+                ledger.record(index, "skipped", obstacle.reason)
+        if not refused.keys().isdisjoint(ledger.outcomes):
             return {}  # the others were verified on the assumption that it would run
         return {i: s for i, s in due.items() if i not in obstacles and i not in ledger.outcomes}
 
@@ -137,10 +140,13 @@ class Run:
             if step.action == "evict" and step.for_:
                 evictions[step.for_][index] = step
         chains = defaultdict(list)
+        moving = {_chain_of(survey, step) for step in due.values() if step.action == "move"}
         for index, step in sorted(due.items(), key=lambda item: item[1].action):
-            if step.action != "evict" and step.pod not in evictions:
+            if step.action != "evict":
                 act = stepper.move if step.action == "move" else stepper.bind
-                chains[_chain_of(survey, step)].append(_Task([index], partial(act, index, step)))
+                chain = _chain_of(survey, step)
+                task = _Task([index], partial(act, index, step))
+                chains[chain if chain in moving else index].append(task)
         # Evictions cannot be undone, so they wait for a round in which the wave's moves are over.
         return list(chains.values()) or [
             [_Task(list(victims), partial(stepper.make_room, victims, binds[pod]))]
@@ -175,7 +181,7 @@ class Run:
                 ledger.start(index)
             task.run()
         except Postponed as reason:
-            ledger.postponed.update(dict.fromkeys(task.indices, str(reason)))
+            ledger.refused.update(dict.fromkeys(task.indices, str(reason)))
         except (Stopped, ClusterError) as error:
             ledger.stop(str(error))
             for index in task.indices:

@@ -10,6 +10,7 @@ from kubeplace.models.snapshot import Json, Snapshot
 from kubeplace.optimizer.live.kinds import CONTROLLERS, Kind
 
 _PREFIX_LENGTH = 58  # the API server cuts generateName here, then adds five characters
+_MAX_PENDING = 100
 _SUFFIX = re.compile(r"[a-z0-9]{5}")
 
 
@@ -84,7 +85,9 @@ class Family:
         """A pending pod in `fenced` has a Move of its own, so a sibling's cannot misplace it."""
         self.controller = controller
         self.active = [pod for pod in pods if is_active(pod)]
-        self._loose = any(not node_of(pod) and own_scope(pod) not in fenced for pod in self.active)
+        self.loose = [p for p in self.active if not node_of(p) and own_scope(p) not in fenced]
+        # A move holds each of these by name, which is harmless only if they cannot run anyway.
+        self._holdable = len(self.loose) <= _MAX_PENDING and all(map(_is_stuck, self.loose))
         unready = (pod for pod in self.active if not is_ready(pod))
         self._first_unready = min(unready, key=_ordinal, default=None)
 
@@ -92,8 +95,8 @@ class Family:
         """Say why evicting this running pod might not yield one like it, on the planned node."""
         owner = owner_of(pod)
         name = f"{owner.get('kind')} {owner.get('name')}"
-        if self._loose and replacement_scope(pod).field == "namePrefix":
-            return Obstacle(f"{name} has a pending pod, which the fence would catch too")
+        if not self._holdable and replacement_scope(pod).field == "namePrefix":
+            return Obstacle(f"{name} has pending pods, which the fence would catch too")
         if controller_kind(pod) is None:
             return None
         if self.controller is None or "deletionTimestamp" in self.controller["metadata"]:
@@ -114,6 +117,11 @@ class Family:
         if ordered and blocker and _ordinal(blocker) < _ordinal(pod):
             return Obstacle(f"{name} would not recreate it until {key_of(blocker)} is Ready")
         return None
+
+
+def _is_stuck(pod: Json) -> bool:
+    conditions = pod.get("status", {}).get("conditions", ())
+    return any(c.get("reason") in ("Unschedulable", "SchedulingGated") for c in conditions)
 
 
 def _ordinal(pod: Json) -> int:

@@ -75,19 +75,23 @@ class Stepper:
             raise Postponed(obstacle.reason)
         replacement = _Replacement(self.api, old, siblings, family.active)
         scope = replacement_scope(old)
+        # The Move would let a pending sibling into the room as readily as the replacement.
+        rivals = [own_scope(pod) for pod in family.loose if replacement_scope(pod) == scope]
         try:
+            for rival in rivals:
+                self.fence.allow(rival, None)
             self.fence.allow(scope, step.to)
             self._evict(index, old)
             new = self._steer(replacement.read, step.to, old)
         finally:
-            self.fence.release(scope)
+            for fenced in (scope, *rivals):
+                self.fence.release(fenced)
             if replacement.pod:
                 self.fence.release(own_scope(replacement.pod))
-        if new and not node_of(new):
-            why = self._why_pending(new, step.to)
+        why = self._why_pending(new, step.to) if new else ""
+        if why:
+            self.ledger.stop(f"move {self.ledger.steps[index].pod}: {why}")
             new = self._await_any_node(replacement.read)
-        else:
-            why = ""
         if new is None:
             stuck = "" if self._is_gone(old) else ", and the old pod is still terminating"
             self._fail(index, "failed", f"no replacement appeared{stuck}")
@@ -139,7 +143,7 @@ class Stepper:
         except Postponed as refusal:
             if not evicted:
                 raise
-            self.ledger.postponed |= dict.fromkeys(victims.keys() - evicted.keys(), str(refusal))
+            self.ledger.refused.update(dict.fromkeys(victims.keys() - evicted.keys(), str(refusal)))
         for index, victim in evicted.items():
             for _ in self.pacer.ticks(self._stopping_seconds(victim)):
                 if current := pods.read_again(self.api, waiting):
@@ -155,8 +159,12 @@ class Stepper:
         self.lease.confirm()
         if self.ledger.stop_reason:
             raise Postponed("")
-        pods.evict(self.api, pod)
-        self.ledger.touched.add(index)
+        self.ledger.touched.add(index)  # first, since a call that fails may still take effect
+        try:
+            pods.evict(self.api, pod)
+        except Postponed:
+            self.ledger.touched.discard(index)
+            raise
 
     def _steer(
         self, read: Callable[[], Json | None], node: str, old: Json | None = None
