@@ -13,12 +13,14 @@ if TYPE_CHECKING:
     from kubeplace.optimizer.live.installing import manifests
     from kubeplace.optimizer.live.listing import snapshot
     from kubeplace.optimizer.live.rebalancing import rebalance
+    from kubeplace.optimizer.live.steering import live_hold
     from kubeplace.optimizer.reading import load
 
 _HOMES = {
     "InputError": "kubeplace.models.errors",
     "apply": "kubeplace.optimizer.live.applying",
     "find_candidates": "kubeplace.optimizer.api",
+    "live_hold": "kubeplace.optimizer.live.steering",
     "load": "kubeplace.optimizer.reading",
     "manifests": "kubeplace.optimizer.live.installing",
     "plan": "kubeplace.optimizer.api",
@@ -32,6 +34,7 @@ __all__ = [
     "InputError",
     "apply",
     "find_candidates",
+    "live_hold",
     "load",
     "manifests",
     "plan",
