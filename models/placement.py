@@ -99,6 +99,11 @@ class Placement:
     def in_use(self, node: int) -> bool:
         return self.holders[node] > 0 or node in self.cluster.kept
 
+    def price(self) -> int:
+        """Sum the prices of the nodes that cannot be removed."""
+        prices: list[int] = self.cluster.prices.tolist()
+        return sum(price for node, price in enumerate(prices) if self.in_use(node))
+
     def victims(self) -> dict[int, int]:
         groups = self.cluster.groups
         return {group: count for group, count in self.absent.items() if not groups[group].pending}

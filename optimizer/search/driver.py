@@ -1,17 +1,193 @@
-"""Decides which method runs when."""
+"""Decides which method runs when, shares the work among cores, and keeps a safe plan at hand."""
 
+import copy
+import gc
+from collections import Counter
 from collections.abc import Callable
+from typing import NamedTuple
 
+import numpy as np
+
+from kubeplace.models.cluster import MICRO
+from kubeplace.models.placement import Cell, Change, Placement
 from kubeplace.models.progress import Progress
 from kubeplace.optimizer.clock import Clock
 from kubeplace.optimizer.rules import Rules
-from kubeplace.optimizer.search.exact import solve_whole
+from kubeplace.optimizer.score import Score
+from kubeplace.optimizer.search.bound import lower_bound
+from kubeplace.optimizer.search.exact import model_size, solve_whole
+from kubeplace.optimizer.search.explorer import Explorer, Memory
+from kubeplace.optimizer.search.guard import Guard
 from kubeplace.optimizer.search.incumbent import Incumbent
+from kubeplace.optimizer.search.workers import can_fork, on_all_cores
+from kubeplace.optimizer.sequencing.tasks import NOWHERE
+
+# By the variables of the whole model: solved at once, or once the heuristics have given it a start.
+_TINY, _SMALL = 400, 3000
+_PADDINGS = (0.015, 0.008, 0.03, 0.005)
+_SECONDS_PER_POD = 3e-4  # what an opening takes, at most
+_SECONDS_PER_STEP = 1.2e-4  # to sequence, name and verify a step, until that has been measured
+
+
+class _Result(NamedTuple):
+    score: Score
+    changes: list[Change]
+    memory: Memory
 
 
 def search(
     rules: Rules, clock: Clock, progress: Callable[[Progress], None] | None = None
 ) -> Incumbent:
-    incumbent = Incumbent(rules)
-    solve_whole(incumbent, clock.part(0.95), rules.options.seed, 1)
-    return incumbent
+    """Return in time for the plan to be described and verified before the clock runs out."""
+    # The input never becomes garbage, and scanning it would also copy it into every fork.
+    gc.freeze()
+    try:
+        return _Search(rules, clock, progress).run()
+    finally:
+        gc.unfreeze()
+
+
+class _Search:
+    def __init__(
+        self, rules: Rules, clock: Clock, progress: Callable[[Progress], None] | None
+    ) -> None:
+        self.rules, self.clock, self.progress = rules, clock, progress
+        self.incumbent = Incumbent(rules)
+        self.judge, self.options = self.incumbent.judge, rules.options
+        self.workers = self.options.workers if can_fork() else 1
+        self.banned: set[Cell] = set()
+        self.deadlocks: Counter[int] = Counter()
+        self.guard = Guard(rules, self.banned)
+        self.placement = rules.origin.copy()
+        self.score = self.incumbent.score
+        self.memory, self.rounds = Memory(), 0
+        self.pods = sum(len(group.pods) for group in rules.cluster.groups)
+        self.sequencing_seconds = 0.0
+        self._bound: tuple[dict[int, int], int] | None = None
+        self.sequenced_at, self.sequenced = 0.0, self.score
+
+    def run(self) -> Incumbent:
+        size, done = model_size(self.rules), False
+        if size <= _TINY:
+            done = self._solve_whole(0.6)
+        if not self.incumbent.optimal and not done:
+            self._open()
+            if size <= _SMALL:
+                self._improve(self._usable().part(0.1, 1.5))
+                done = self._solve_whole(0.5)
+        if not self.incumbent.optimal:
+            # If the best end states cannot be reached, some others may be; a glance finds those.
+            self._improve(self._usable().part(1, 0.3 if done else np.inf))
+        return self.incumbent
+
+    def _usable(self) -> Clock:
+        """The time left, less what it takes to turn the result into a verified plan."""
+        if self.clock.counted:
+            return self.clock.part()
+        finishing = 3.2 * self.sequencing_seconds or _SECONDS_PER_STEP * self.pods
+        return self.clock.part(1, max(0, self.clock.left - finishing - 1e-5 * self.pods - 0.1))
+
+    def _solve_whole(self, share: float) -> bool:
+        self._sequence()
+        clock = self._usable().part(share)
+        done = solve_whole(self.incumbent, clock, self.options.seed, self.options.workers)
+        self._return_to_incumbent()
+        self._report()
+        return done
+
+    def _open(self) -> None:
+        """Try several first placements, and go on from the best."""
+        clock = self._usable().part(0.6)
+        paddings: list[float | None] = list(_PADDINGS)
+        if self.options.max_moves is not None or (
+            not clock.counted and clock.left < self.pods * 1e-4
+        ):
+            paddings.insert(0, None)
+        if clock.counted:  # even one iteration gives a whole plan
+            clock = Clock(
+                max(clock.left, 0.3 + _SECONDS_PER_POD * self.pods), True, clock.stopped, clock
+            )
+        self._round(lambda explorer, n: explorer.open(paddings[n % len(paddings)], clock), clock)
+        self._sequence()
+
+    def _improve(self, clock: Clock) -> None:
+        while (left := min(clock.left, self._usable().left)) > 0.02 and not self._at_bound():
+            # Long enough to pay for forking and merging, and no stub of a round at the end.
+            seconds = max(0.3, min(clock.seconds / 10, 2 + self.pods / 10_000))
+            part = clock.part(1, left if left < 1.5 * seconds else seconds)
+            self._round(lambda explorer, _, part=part: explorer.improve(part), part)  # type: ignore[misc]
+            if self.clock.elapsed - self.sequenced_at > 10 * self.sequencing_seconds:
+                self._sequence()
+        self._sequence()
+
+    def _round(self, work: Callable[[Explorer, int], None], clock: Clock) -> None:
+        """Adopt the best worker's placement, then whatever else the others found that still helps."""
+        self.rounds += 1
+
+        def explore(number: int) -> _Result:
+            rng = np.random.default_rng([self.options.seed, self.rounds, number])
+            explorer = Explorer(
+                self.judge, self.guard, self.placement, copy.deepcopy(self.memory), rng
+            )
+            work(explorer, number)
+            score = explorer.score() if explorer.changes else self.score
+            return _Result(score, explorer.changes, explorer.memory)
+
+        results = on_all_cores(explore, self.workers, clock)
+        own, best = results[0], min(results, key=lambda result: result.score)
+        if best is not own:
+            for change in reversed(own.changes):
+                self.placement.apply(change, -1)
+            for change in best.changes:
+                self.placement.apply(change)
+        self.score, self.memory = best.score, best.memory
+        others = [change for result in results if result is not best for change in result.changes]
+        small = (change for change in others if len(change) < 200 and self._usable().left)
+        if sum(self.judge.attempt(self.placement, change) for change in small):
+            self.score = self.judge.score(self.placement) or self.score
+
+    def _sequence(self) -> None:
+        """Make the placement the incumbent. What steps cannot reach is banned from then on."""
+        if self.score == self.sequenced:
+            return
+        started = self.clock.elapsed
+        route = self.incumbent.offer(self.placement, self.clock)
+        self.sequencing_seconds = self.clock.elapsed - started
+        self.sequenced_at, self.sequenced = self.clock.elapsed, self.score
+        if route is None or route.stuck:
+            for task in route.stuck if route else ():
+                if task.target != NOWHERE:
+                    self.banned.add((task.group, task.target))
+            for group in {task.group for task in route.stuck} if route else ():
+                self.deadlocks[group] += 1
+                if self.deadlocks[group] == 3 and not self.rules.cluster.groups[group].pending:
+                    self.banned.update((group, node) for node in self.rules.whole.nodes)
+            self._return_to_incumbent()
+        self._report()
+
+    def _return_to_incumbent(self) -> None:
+        self.placement = self.incumbent.route.reached.copy()
+        self.score = self.sequenced = self.incumbent.end_score
+
+    def _at_bound(self) -> bool:
+        """Whether nothing is left to mend or place, and all that is paid is the nodes' bound."""
+        score = self.score
+        if score.draining or any(score.unplaced) or score.victims[1] or score.excess:
+            return False
+        if score.cost > self.rules.price_weight * self._lower_bound(self.placement):
+            return False
+        self._sequence()
+        self.incumbent.optimum = score
+        return self.incumbent.optimal
+
+    def _lower_bound(self, placement: Placement) -> int:
+        """It depends only on which pods are placed."""
+        if self._bound is None or self._bound[0] != placement.absent:
+            self._bound = (placement.absent.copy(), lower_bound(self.rules, placement))
+        return self._bound[1]
+
+    def _report(self) -> None:
+        if self.progress:
+            route, unplaced = self.incumbent.route, sum(self.incumbent.score.unplaced)
+            prices = (route.reached.price() / MICRO, self._lower_bound(route.reached) / MICRO)
+            self.progress(Progress(self.clock.elapsed, *prices, route.moves, unplaced))

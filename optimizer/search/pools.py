@@ -25,7 +25,7 @@ class Pools:
     """`nodes[pool]` has to hold every entry for which `contains[pool, entry]`."""
 
     def __init__(self, cluster: Cluster, entries: Iterable[Confined], by_size: bool = True) -> None:
-        listed = [entry for entry in entries if entry.replicas > 0]
+        listed = list(entries)
         self.groups = np.array([entry.group for entry in listed], dtype=np.int64)
         self.replicas = np.array([entry.replicas for entry in listed], dtype=np.float64)
         self.requests: Floats = cluster.requests[self.groups].astype(np.float64)

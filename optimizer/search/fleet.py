@@ -1,0 +1,172 @@
+"""Chooses which nodes to keep, from what the pods need in total."""
+
+from collections import Counter
+
+import numpy as np
+from numpy.random import Generator
+
+from kubeplace.models.placement import Scope
+from kubeplace.models.topology import Mask
+from kubeplace.optimizer.clock import Clock
+from kubeplace.optimizer.rules import UNIT
+from kubeplace.optimizer.search.board import Board
+from kubeplace.optimizer.search.covering import Floats, choose, relax
+from kubeplace.optimizer.search.guard import NOWHERE
+from kubeplace.optimizer.search.pools import Confined, Pools
+
+_MOST_SLOT_ROWS = 12
+_MOVES_PER_DISPLACED = (
+    2  # a pod that loses its node pushes others aside, and the packing gets harder
+)
+_MARGINAL_NODES, _MARGINAL_ALIKE = 48, 3
+_ROUNDING_SECONDS = 0.08
+
+
+class Fleet:
+    """A covering problem: rows of `supply[row, node]` and `need[row]`, for the wanted items."""
+
+    def __init__(self, board: Board, wanted: Mask) -> None:
+        self.board, nodes = board, board.nodes
+        placed = np.flatnonzero(board.node[: board.items] != NOWHERE)
+        hosts = board.node[placed]
+        self.held = board.in_use()[:nodes] & (
+            np.array(board.placement.holders) > np.bincount(hosts, minlength=nodes)
+        )
+        self.held[list(board.cluster.kept)] = True
+        self.capacity = board.capacity()[:, :nodes]
+        self.load = self.capacity - board.free[:, :nodes]
+        self.replicas = np.bincount(
+            board.group[: board.items][wanted], minlength=len(board.cluster.groups)
+        )
+        self.pools = Pools(board.cluster, self._confinements())
+        need = self.pools.need()[:, board.resources]
+        self.pool, self.resource = np.nonzero(need)
+        self.need: Floats = need[self.pool, self.resource]
+        self.supply: Floats = self.pools.nodes[self.pool] * self.capacity[self.resource]
+        self.supply[:, board.sealed[:nodes]] = 0
+        # Pods that run where they could not enter need no other room while their node stays.
+        self.entry = np.zeros(len(self.replicas), dtype=np.int64)
+        self.entry[self.pools.groups] = np.arange(len(self.pools.groups))
+        for item in placed[~board.allowed[board.mask[placed], hosts] & wanted[placed]].tolist():
+            self.supply[:, board.node[item]] += self.claim(item)
+
+    def claim(self, item: int) -> Floats:
+        """By row, what one wanted item adds to the need."""
+        inside = self.pools.contains[self.pool, self.entry[self.board.group[item]]]
+        claim: Floats = inside * self.board.size[self.resource, item]
+        return claim
+
+    def _confinements(self) -> list[Confined]:
+        """Each group's last entry has its own mask."""
+        rules, left = self.board.rules, self.replicas.copy()
+        shared: dict[int, object] = {}
+        narrowed: dict[tuple[int, int], tuple[Mask, Mask]] = {}  # holds on to what its ids name
+        entries = []
+        for plugin in rules.plugins:
+            for group, nodes, replicas in plugin.shares(self.board.placement):
+                # Two plugins' shares overlap in unknown ways, so a group follows the first.
+                if shared.setdefault(group, plugin) is plugin and (
+                    count := min(replicas, left[group])
+                ):
+                    key = (id(nodes), id(rules.mask(group)))
+                    if key not in narrowed:
+                        narrowed[key] = (nodes & rules.mask(group), nodes)
+                    entries.append(Confined(group, narrowed[key][0], count))
+                    left[group] -= count
+        wanted = np.flatnonzero(self.replicas).tolist()
+        return entries + [Confined(group, rules.mask(group), left[group]) for group in wanted]
+
+    def _further_rows(self) -> tuple[list[Floats], list[float]]:
+        """Enough nodes for pods that keep apart, and enough pods left at home for --max-moves."""
+        board, rules = self.board, self.board.rules
+        counts: dict[int, tuple[int, Mask]] = {}
+        for groups, per_node in (slots for plugin in rules.plugins for slots in plugin.slots()):
+            if wanted := [group for group in groups if self.replicas[group]]:
+                masks = {id(mask): mask for mask in map(rules.mask, wanted)}
+                count = -(-int(self.replicas[wanted].sum()) // per_node)
+                key = hash(frozenset(masks))
+                if count > counts.get(key, (1,))[0]:
+                    counts[key] = (count, np.logical_or.reduce(list(masks.values())))
+        largest = sorted(counts.values(), key=lambda entry: -entry[0])[:_MOST_SLOT_ROWS]
+        supply = [mask.astype(np.float64) for _, mask in largest]
+        need = [float(count) for count, _ in largest]
+        if (limit := rules.options.max_moves) is not None:
+            supply.append(self._residents())
+            need.append(float((~board.pending[: board.items]).sum() - limit))
+        return supply, need
+
+    def _residents(self) -> Floats:
+        """By node, the pods that need no move if it stays; an emptied one gets its own back."""
+        board = self.board
+        homes, hosts = board.home[: board.items], board.node[: board.items]
+        at_home = (homes != NOWHERE) & ((homes == hosts) | ~board.in_use()[homes])
+        residents = np.bincount(homes[at_home], minlength=board.nodes).astype(np.float64)
+        residents[list(board.cluster.drain)] = 0
+        return residents
+
+    def costs(self, rng: Generator) -> Floats:
+        """By node, what keeping it costs an hour, less the moves that it saves."""
+        board = self.board
+        fullness = (self.load / np.maximum(1, self.capacity)).max(0)
+        # Among equals keep the fuller node, which leaves less to repack; noise varies the tries.
+        prices = board.prices * (1 - 0.004 * fullness - 0.001 * rng.random(board.nodes))
+        homes = board.home[: board.items]
+        moves = _MOVES_PER_DISPLACED * np.bincount(homes[homes != NOWHERE], minlength=board.nodes)
+        costs: Floats = prices + self._tolls() - board.move_cost * moves
+        return costs
+
+    def _tolls(self) -> Floats:
+        """Estimate the costs that every pod pays for being on a node, for a full node."""
+        board, placement = self.board, self.board.placement
+        groups = np.flatnonzero(self.replicas).tolist()
+        tolls = np.zeros(board.nodes)
+        for plugin in board.guard.soft:
+            if groups and all(map(plugin.concerns, groups)):
+                for node in range(board.nodes):
+                    group = groups[node % len(groups)]
+                    scope = Scope((group,), (node,))
+                    before = plugin.cost(placement, scope)
+                    placement.add(group, node)
+                    tolls[node] += board.rules.weights[plugin] * (
+                        plugin.cost(placement, scope) - before
+                    )
+                    placement.add(group, node, -1)
+        mean = board.size[:, : board.items].mean(1)
+        pods = np.average(self.capacity / mean[:, None], axis=0, weights=board.scarcity**4)
+        result: Floats = tolls / UNIT * pods
+        return result
+
+    def choose(self, need: Floats, costs: Floats, keep: Mask, among: Mask, clock: Clock) -> Mask:
+        """Return `keep` and the cheapest nodes of `among` that cover `need`, one figure a row."""
+        more_supply, more_need = self._further_rows()
+        supply, need = np.vstack([self.supply, *more_supply]), np.append(need, more_need)
+        among = among.copy()
+        among[list(self.board.cluster.drain)] = False
+        fleet = keep | self.held | (among & (costs <= 0))
+        open_ = np.flatnonzero(among & ~fleet)
+        if len(open_):
+            need = need - supply[:, fleet].sum(1)
+            fleet[open_] = _rounded(supply[:, open_], need, costs[open_], clock)
+        clock.spend(0.01 + 2e-5 * self.board.nodes)
+        return np.append(fleet, False)
+
+
+def _rounded(supply: Floats, need: Floats, costs: Floats, clock: Clock) -> Mask:
+    """Follow the linear program, and decide the nodes that it cares least about in whole numbers."""
+    shares, reduced, _ = relax(supply, need, costs)
+    chosen = shares > 1e-6
+    undecided = chosen & (shares < 1 - 1e-6)
+    seen: Counter[tuple[bytes, bool]] = Counter()
+    for node in np.argsort(np.abs(reduced) / costs, kind="stable").tolist():
+        if seen.total() >= _MARGINAL_NODES:
+            break
+        key = (supply[: len(supply) // 2 + 1, node].tobytes(), bool(chosen[node]))
+        if seen[key] < _MARGINAL_ALIKE or len(costs) <= _MARGINAL_NODES:
+            seen[key] += 1
+            undecided[node] = True
+    rest = need - supply[:, chosen & ~undecided].sum(1)
+    whole = np.round(costs[undecided] / costs.max() * 1e5)
+    picked, _ = choose(supply[:, undecided], rest, whole, clock.part(1, _ROUNDING_SECONDS))
+    if picked is not None and whole[picked].sum() < whole[chosen[undecided]].sum():
+        chosen[undecided] = picked
+    return chosen

@@ -1,0 +1,134 @@
+"""Small parts of a large cluster that are worth a CP-SAT model of their own."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from numpy.random import Generator
+
+from kubeplace.models.placement import Placement
+from kubeplace.models.topology import Mask
+from kubeplace.optimizer.rules import Rules
+from kubeplace.optimizer.search.covering import Floats
+from kubeplace.plugins.base import Violation
+
+
+class Focus(NamedTuple):
+    """The groups and nodes that a neighbourhood is about; `widen` adds some around them."""
+
+    groups: list[int]
+    nodes: list[int]
+
+
+class Surroundings:
+    """A rough view of a placement to draw neighbourhoods from. It need not be up to date."""
+
+    def __init__(self, rules: Rules, placement: Placement, rng: Generator) -> None:
+        self.rules, self.placement, self.rng = rules, placement, rng
+        cluster = self.cluster = rules.cluster
+        self.typical = np.maximum(1, cluster.room.mean(0))
+        self.free: Floats = np.maximum(0, cluster.room - np.array(placement.used)) / self.typical
+        self.in_use: Mask = np.array([placement.in_use(n) for n in range(len(cluster.nodes))])
+        self.violations: list[Violation] = []
+        if rules.broken or placement.victims() or cluster.drain:
+            self.violations = [found for _, found in rules.violations(placement, rules.whole)]
+
+    def pick(self, items: list[int], count: int) -> list[int]:
+        return [items[index] for index in self.rng.permutation(len(items))[:count].tolist()]
+
+    def draw(self, odds: Floats, count: int) -> list[int]:
+        """Draw distinct nodes, in proportion to their odds."""
+        keys = odds / self.rng.exponential(size=len(odds))
+        return [
+            node for node in np.argsort(-keys, kind="stable")[:count].tolist() if odds[node] > 0
+        ]
+
+    def nearly_fitting(self, group: int, count: int) -> list[int]:
+        request = self.cluster.requests[group]
+        lack = np.maximum(0, request / self.typical - self.free).sum(1)
+        possible = self.rules.mask(group) & (request <= self.cluster.room).all(1)
+        return self.draw(possible / (lack + 0.02) ** 2, count)
+
+    def widen(self, focus: Focus, nodes: int, groups: int) -> Focus:
+        """Add nodes with room that the pods there may enter, and groups that run on any of them."""
+        placement, facts = self.placement, self.cluster.groups
+        residents = [g for node in focus.nodes for g in placement.groups_on[node] if facts[g].loose]
+        allowed = self.rules.mask(self.pick(residents, 1)[0]) if residents else self.in_use
+        chosen = dict.fromkeys(focus.nodes)
+        for turn in range(2 * nodes):
+            if len(chosen) < max(nodes, len(focus.nodes) + 1):
+                spare = self.free[:, turn % 2] if turn % 3 < 2 else self.free.mean(1)
+                odds = allowed * np.where(self.in_use, spare**2 + 1e-6, 1e-8)
+                chosen |= dict.fromkeys(self.draw(odds, 1))
+        others = [
+            group
+            for node in chosen
+            for group in placement.groups_on[node]
+            if facts[group].loose or facts[group].evictable
+        ]
+        opened = dict.fromkeys(focus.groups) | dict.fromkeys(self.pick(others, len(others)))
+        return Focus(list(opened)[: max(groups, len(focus.groups))], list(chosen))
+
+
+def around_absent(view: Surroundings) -> Focus | None:
+    """A pod that waits or was evicted, and nodes where it could run."""
+    groups, absent = view.cluster.groups, view.placement.absent
+    waiting = [group for group in absent if groups[group].loose or groups[group].evictable]
+    if not waiting:
+        return None
+    group = max(view.pick(waiting, 2), key=lambda g: (groups[g].pending, groups[g].priority))
+    homes = [
+        n for n, count in groups[group].origin.items() if view.placement.count(group, n) < count
+    ]
+    nodes = view.pick(homes, 1) + (view.nearly_fitting(group, 2) if groups[group].loose else [])
+    bound = [g for node in nodes for g in view.placement.groups_on[node] if groups[g].pending]
+    return Focus([group, *view.pick(waiting, 3), *view.pick(bound, 6)], nodes)
+
+
+def around_violation(view: Surroundings) -> Focus | None:
+    """A broken rule or a node to drain, and nodes that its pods could go to."""
+    placement, cluster = view.placement, view.cluster
+    troubles = [(found.groups, found.nodes) for found in view.violations]
+    troubles += [
+        (placement.groups_on[n], (n,)) for n in sorted(cluster.drain) if placement.holders[n]
+    ]
+    if not troubles:
+        return None
+    groups, nodes = troubles[view.rng.integers(len(troubles))]
+    loose = view.pick([group for group in sorted(groups) if cluster.groups[group].loose], 8)
+    hosts = sorted(nodes or {node for group in loose for node in placement.nodes_of[group]})
+    if not loose:
+        return Focus([], [])
+    return Focus(loose, view.pick(hosts, 4) + view.nearly_fitting(loose[0], 3))
+
+
+def around_price(view: Surroundings) -> Focus | None:
+    """A node that is dear for what it runs, and an unused one that could replace it."""
+    cluster, placement = view.cluster, view.placement
+    waste = cluster.prices * (view.free / np.maximum(1e-9, cluster.room / view.typical))[:, :2].min(
+        1
+    )
+    for node in view.draw(view.in_use * (waste + 1) ** 2, 8):
+        holders = [g for g in placement.groups_on[node] if cluster.groups[g].holds_node]
+        if node not in cluster.kept and all(cluster.groups[group].loose for group in holders):
+            cheaper = ~view.in_use & (cluster.prices < cluster.prices[node])
+            return Focus(holders[:40], [node, *view.draw(cheaper * 1.0, 1)])
+    return None
+
+
+def around_moves(view: Surroundings) -> Focus | None:
+    """A node, and those that its pods came from or went to."""
+    placement, groups = view.placement, view.cluster.groups
+    for node in view.draw(view.in_use * 1.0, 1):
+        related = [
+            other
+            for group in placement.groups_on[node]
+            for other in (*groups[group].origin, *placement.nodes_of[group])
+            if view.in_use[other]
+            and groups[group].origin.get(other) != placement.count(group, other)
+        ]
+        return Focus([], [node, *view.pick(related, 2)])
+    return None
+
+
+Neighbourhood = Callable[[Surroundings], Focus | None]
