@@ -13,7 +13,7 @@ from typing import Annotated, Any, Literal
 
 import typer
 from pydantic import RootModel
-from rich.console import Console
+from rich.console import Console, Group
 from typer import Argument, Option
 
 from kubeplace import optimizer
@@ -228,7 +228,7 @@ def _confirmation(cluster: str, yes: bool) -> Callable[[Plan], bool]:
     def confirm(plan: Plan) -> bool:
         steps = counted(len(plan.steps), "step")
         if not yes:
-            Console(stderr=True).print(*plan_table(plan))
+            Console(stderr=True).print(Group(*plan_table(plan), ""))
             typer.echo(printable(f"Apply {steps} to {cluster}? [y/N] "), err=True, nl=False)
             with _handling(signal.SIG_DFL):  # there is nothing to clean up yet
                 answer = sys.stdin.readline()

@@ -7,7 +7,9 @@ from kubeplace.models.results import Fault, Plan, Step, Verification
 from kubeplace.models.snapshot import Snapshot
 from kubeplace.optimizer.live.steering import Obstacle, Survey
 
-_MAX_BISECTIONS = 5  # in one check; past that, the plan is too stale to be worth mending
+# Each replay costs time in line with the cluster. Past these, a check gives up steps wholesale.
+_MAX_SPARING_REPLAYS = 4
+_MAX_BISECTIONS = 5
 
 
 class Rechecker:
@@ -22,10 +24,11 @@ class Rechecker:
         Leaving a step out and replaying the rest is also what finds the steps that depend on it.
         """
         obstacles, rest = _screen(survey, steps, preemptors)
-        bisections = 0
+        replays = bisections = 0
         while rest and (faults := self._faults(survey, list(rest.values()))):
             order = list(rest)
-            found = _first_faults(faults, rest)
+            replays += 1
+            found = _blamed(faults, rest, sparing=replays <= _MAX_SPARING_REPLAYS)
             if not found and bisections < _MAX_BISECTIONS:
                 bisections += 1
                 found = {order[self._culprit(survey, rest, faults[0])]: _obstacle(faults[0])}
@@ -48,14 +51,15 @@ class Rechecker:
         )
 
 
-def _first_faults(faults: list[Fault], steps: Mapping[int, Step]) -> dict[int, Obstacle]:
+def _blamed(faults: list[Fault], steps: Mapping[int, Step], sparing: bool) -> dict[int, Obstacle]:
     """A replay takes even a faulty step, so a node's later faults may go away with its first."""
     order = list(steps)
     first: dict[object, tuple[int, Obstacle]] = {}
     for fault in faults:
         if fault.step:
             index = order[fault.step - 1]
-            first.setdefault(steps[index].to or index, (index, _obstacle(fault)))
+            node = steps[index].to if sparing else None
+            first.setdefault(node or index, (index, _obstacle(fault)))
     return dict(first.values())
 
 

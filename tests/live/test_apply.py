@@ -4,7 +4,11 @@ import pytest
 
 from kubeplace.models.results import Step
 from kubeplace.optimizer import InputError, apply
+from kubeplace.optimizer.live import fence
 from kubeplace.optimizer.live.connection import connect
+from kubeplace.optimizer.live.pacing import Pacer, Stopped
+from kubeplace.optimizer.live.steering import Scope
+from kubeplace.optimizer.live.transport import Api
 from tests.live.world import (
     HOST,
     MOVES,
@@ -107,7 +111,7 @@ def test_only_the_step_that_would_spoil_the_end_state_is_skipped(world):
     assert "client" in result.steps[1].detail
 
 
-@pytest.mark.parametrize("change", ["target filled", "pod pinned"])
+@pytest.mark.parametrize("change", ["target filled", "pod pinned", "budget spent"])
 def test_a_change_in_the_middle_of_a_wave_is_seen_before_the_next_eviction(world, change):
     world.nodes("a")
     (one,), (other,) = world.deploy("one"), world.deploy("other")
@@ -116,12 +120,14 @@ def test_a_change_in_the_middle_of_a_wave_is_seen_before_the_next_eviction(world
     def interfere(step):
         if step.outcome == "done" and change == "target filled":
             world.create("v1", "Pod", "intruder", spec=pod_spec("4", nodeName="c"))
+        elif step.outcome == "done" and change == "budget spent":
+            world.budget("other", minAvailable=1)
         elif step.outcome == "done":
             pinned = {"metadata": {"annotations": {"kubeplace/pinned": "true"}}}
             world.api.patch(object_path({"apiVersion": "v1", "kind": "Pod", **other}), pinned)
 
     plan = plan_of(move(one, "b"), move(other, "c"))
-    result = apply(world.client, plan, parallel=1, progress=interfere)
+    result = apply(world.client, plan, parallel=1, timeout=3, progress=interfere)
 
     assert outcomes(result) == ["done", "skipped"]
     assert world.placement()[other["metadata"]["uid"]] == "a"
@@ -254,6 +260,35 @@ def test_without_the_fence_nothing_is_evicted_unless_best_effort(world, kubectl,
     assert step.node == new["spec"]["nodeName"]
     assert step.outcome == ("done" if step.node == "b" else "astray")
     assert result.status != "stopped"
+
+
+def test_a_policy_that_is_not_enforced_is_noticed_in_time(world, kubectl, install, monkeypatch):
+    world.nodes("a")
+    (pod,) = world.deploy("web")
+    world.nodes("b")
+    before = world.placement()
+    monkeypatch.setattr(fence, "_PROBE_SECONDS", 0.5)
+
+    def lapsed():
+        probe = fence.Fence(Api(world.client), Pacer(None), installed=True)
+        try:
+            probe.allow(Scope(world.namespace, "podName", "none"), None)
+        except Stopped:
+            return True
+        finally:
+            probe.close()
+        return False
+
+    kubectl("patch", BINDING, "--type=merge", '--patch={"spec": {"validationActions": ["Audit"]}}')
+    try:
+        eventually(lapsed)
+        result = apply(world.client, plan_of(move(pod, "b")))
+    finally:
+        install()
+    assert (result.status, outcomes(result)) == ("stopped", ["notStarted"])
+    assert "not in force" in result.reason
+    assert world.placement() == before
+    world.assert_nothing_blocked()
 
 
 @pytest.mark.parametrize(
