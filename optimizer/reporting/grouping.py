@@ -3,6 +3,8 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable
+from itertools import takewhile
+from string import digits
 from typing import NamedTuple
 
 from kubeplace.optimizer.reading.quantities import parse_millis
@@ -13,7 +15,7 @@ _WORD = re.compile(r"([\w%](?:[\w./%-]|,(?=\d))*(?<![.-]))")
 
 class Group(NamedTuple):
     plugin: str
-    reason: str  # where the members differ, it gives their range: "needs 2 cpu, 0.1..1.5 free"
+    reason: str  # covers all members: "needs 2 cpu, 0.1..1.5 free" or "empties node-*"
     subjects: list[str]
 
 
@@ -36,10 +38,12 @@ def grouped(entries: Iterable[tuple[str, str, str]]) -> list[Group]:
 
 
 def _span(words: Iterable[str]) -> str:
-    low, *higher = sorted(set(words), key=_magnitude)
-    return f"{low}..{higher[-1]}" if higher else low
-
-
-def _magnitude(word: str) -> tuple[int, str]:
-    amount = parse_millis(word.replace(",", "").rstrip("%B"))
-    return len(word) if amount is None else amount, word  # by length, n9 comes before n10
+    """Return the range of amounts, or a pattern for names: a range would imply all between."""
+    amounts = {word: parse_millis(word.replace(",", "").rstrip("%B")) for word in set(words)}
+    if len(amounts) == 1:
+        return next(iter(amounts))
+    if None in amounts.values():
+        shared = takewhile(lambda letters: len(set(letters)) == 1, zip(*amounts, strict=False))
+        return "".join(letters[0] for letters in shared).rstrip(digits) + "*"
+    low, *_, high = sorted(amounts, key=lambda word: (amounts[word], word))
+    return f"{low}..{high}"

@@ -1,7 +1,7 @@
 """A plan and its verification on a terminal."""
 
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 
 from kubeplace.models.results import Plan, Step, Verification
 from kubeplace.optimizer.reporting.grouping import grouped
@@ -17,6 +17,7 @@ from kubeplace.optimizer.reporting.wording import (
 )
 
 _MAX_UNGROUPED = 12
+_MAX_WAVE_ROWS = 8
 
 
 def plan_table(plan: Plan) -> Blocks:
@@ -73,13 +74,8 @@ def steps_table(title: str, steps: Sequence[Step]) -> Blocks:
     if len(steps) <= MAX_ROWS:
         yield from _each_step(title, steps)
         return
-    rows = []
-    for wave, members in waves(steps).items():
-        actions = Counter(step.action for step in members)
-        rows.append([str(wave), *(f"{actions[name]:,}" for name in ("move", "evict", "bind"))])
-    yield from section(
-        f"{title} by wave", [">wave", ">moves", ">evictions", ">binds"], rows, limit=_MAX_UNGROUPED
-    )
+    columns = [">wave", ">moves", ">evictions", ">binds"]
+    yield from section(f"{title} by wave", columns, _wave_rows(steps))
     groups = grouped((str(index), step.action, step.reason) for index, step in enumerate(steps))
     yield from section(
         f"{title} by reason",
@@ -105,6 +101,18 @@ def reasons_table(
     if not any(plugin for _, plugin, _ in entries):
         columns, rows = [noun, "reason"], [(subject, reason) for subject, _, reason in rows]
     yield from section(title, columns, rows, style=style, limit=_MAX_UNGROUPED)
+
+
+def _wave_rows(steps: Sequence[Step]) -> Iterator[list[str]]:
+    """Tight budgets give a long tail of small waves, which share the last row."""
+    numbers = list(waves(steps))
+    tail = numbers[_MAX_WAVE_ROWS - 1 :]
+    labels = dict.fromkeys(tail, f"{tail[0]}..{tail[-1]}") if len(tail) > 1 else {}
+    rows: dict[str, Counter[str]] = defaultdict(Counter)
+    for step in steps:
+        rows[labels.get(step.wave, str(step.wave))][step.action] += 1
+    for label, actions in rows.items():
+        yield [label, *(f"{actions[name]:,}" for name in ("move", "evict", "bind"))]
 
 
 def _each_step(title: str, steps: Sequence[Step]) -> Blocks:

@@ -63,10 +63,15 @@ def test_a_long_plan_is_summarised_but_its_evictions_are_shown():
     assert len(shown) < 40
     assert {
         "2 500 1 0",
-        "1,000 move empties n1..n1999",
+        "1,000 move empties n*",
         "2 evict ci/job n2 - for shop/db: in zone",
         "ml/t-1 and 499 more needs 1..500 cpu",
     } <= set(shown)
+
+
+def test_a_long_tail_of_waves_shares_a_row():
+    steps = [Step(wave=wave, action="bind", pod="a/b", to="n") for wave in range(1, 61)]
+    assert rows(steps_table("Steps", steps))[9:11] == ["7 0 0 1", "8..60 0 0 53"]
 
 
 def test_a_parked_pod_counts_once_among_the_moved():
@@ -139,7 +144,7 @@ def test_a_held_node_says_what_releases_it():
         (["1.5Gi free", "900Mi free", "12Gi free"], ["900Mi..12Gi free"]),
         (["has 2, 500m left.", "has 2, 1.5 left."], ["has 2, 500m..1.5 left."]),
         (["1,200 pods", "30 pods"], ["30..1,200 pods"]),
-        (["beside a/web-10", "beside a/web-9"], ["beside a/web-9..a/web-10"]),
+        (["beside a/web-10", "beside a/web-9"], ["beside a/web-*"]),
         (["1 cpu short", "1 memory short"], ["1 cpu short", "1 memory short"]),
     ],
 )
