@@ -3,8 +3,11 @@
 import io
 import os
 import pty
+import select
+import signal
 import subprocess
 import sys
+import time
 from contextlib import contextmanager, redirect_stderr, redirect_stdout, suppress
 
 from kubeplace.optimizer.cli import main
@@ -47,12 +50,18 @@ def on_a_terminal(*arguments, stdout=None, **environment):
         try:
             yield process, file
         finally:
-            process.kill()
+            if process.poll() is None:
+                os.killpg(process.pid, signal.SIGKILL)
 
 
 def read_screen(screen, until=None):
-    shown = b""
+    """Read up to some text, or to the end. The deadline only keeps a hang from stalling CI."""
+    shown, deadline = b"", time.monotonic() + 90
     with suppress(OSError):  # how Linux says that the terminal's other end has closed
-        while not (until and until.encode() in shown) and (chunk := screen.read(4096)):
+        while not (until and until.encode() in shown):
+            left = deadline - time.monotonic()
+            assert left > 0 and select.select([screen], [], [], left)[0], f"hangs: {shown[-200:]}"
+            if not (chunk := screen.read(4096)):
+                break
             shown += chunk
     return shown.decode()
