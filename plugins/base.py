@@ -1,6 +1,6 @@
 """The plugin protocol: one rule, stated once for CP-SAT and once without a solver."""
 
-from collections.abc import Collection, Hashable, Iterable, Mapping
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 from kubeplace.models.cluster import Cluster, Tally
@@ -129,6 +129,14 @@ class Plugin:
     def links(self, group: int) -> Links:
         """Needed only if another pod's departure can turn an admission into a refusal."""
         return Links()
+
+    def watched(self, group: int) -> Sequence[Tally] | None:
+        """Name what `refusal` counts, to spare the verifier trying every order of linked steps.
+
+        For each tally, the worst order has to be one that fills the node's domain and empties
+        another, or one that empties the node's domain and fills the rest.
+        """
+        return None
 
     def entangles(self, group: int) -> bool:
         """Whether a move that passes `refusal` could still add a violation."""

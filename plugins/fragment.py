@@ -2,13 +2,23 @@
 
 from collections.abc import Collection, Hashable, Iterable, Mapping
 
-from ortools.sat.python.cp_model import CpModel, IntVar, LinearExpr
+from ortools.sat.python.cp_model import CpModel, FlatIntExpr, IntVar, LinearExpr
 
 from kubeplace.models.cluster import Tally
 from kubeplace.models.placement import Cell, Placement
 
 Expr = LinearExpr | int
-_LARGE = 2**40  # above any count of pods or sum of scores, and far from overflowing
+
+
+def _largest(value: Expr) -> int:
+    """Loose bounds would overflow once a cost and a weight multiply them."""
+    if isinstance(value, int):
+        return value
+    flat = FlatIntExpr(value)
+    return flat.offset + sum(
+        coefficient * (variable.domain.max() if coefficient > 0 else variable.domain.min())
+        for variable, coefficient in zip(flat.vars, flat.coeffs, strict=True)
+    )
 
 
 class Fragment:
@@ -91,9 +101,9 @@ class Fragment:
         self.model.add(value < least).only_enforce_if(~holds)
         return holds
 
-    def above_zero(self, value: Expr, *conditions: IntVar, most: int = _LARGE) -> IntVar:
+    def above_zero(self, value: Expr, *conditions: IntVar, most: int | None = None) -> IntVar:
         """Return a variable to minimize: not negative, and at least `value` if conditions hold."""
-        excess = self.model.new_int_var(0, most, "")
+        excess = self.model.new_int_var(0, max(0, _largest(value)) if most is None else most, "")
         self.model.add(excess >= value).only_enforce_if(conditions)
         return excess
 

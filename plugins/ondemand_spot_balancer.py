@@ -67,6 +67,9 @@ class OndemandSpotBalancer(BuiltIn):
         keys = (self.rule_of[group].workload,)
         return Links(keys, keys)
 
+    def watched(self, group: int) -> list[Tally]:
+        return [self.rule_of[group].pods]
+
     def _touched(self, groups: Iterable[int]) -> Iterable[_Rule]:
         return dict.fromkeys(self.rule_of[group] for group in groups if group in self.rule_of)
 

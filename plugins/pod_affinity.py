@@ -13,6 +13,7 @@ from kubeplace.models.pod import PodTerm
 from kubeplace.models.topology import Mask
 from kubeplace.plugins.base import Blockers, BuiltIn, Links, Violation
 from kubeplace.plugins.fragment import Expr, Fragment
+from kubeplace.plugins.pod_anti_affinity import widest
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -20,6 +21,7 @@ class _Rule:
     terms: tuple[PodTerm, ...]
     owners: Tally  # by node
     partners: list[Tally]  # the same pods, by each of the terms' topologies
+    rivals: list[Tally]  # likewise, those that keep an owner from being the first
     own: int  # 1 if the owners match all the terms themselves
 
     def __str__(self) -> str:
@@ -42,15 +44,16 @@ class PodAffinity(BuiltIn):
         self.wanted_by: dict[int, list[int]] = defaultdict(list)
         for terms, groups in carriers.items():
             partners = frozenset.intersection(*map(cluster.matching_term, terms))
-            keys = dict.fromkeys(term.topology_key for term in terms)
-            tallies = [cluster.tally(partners, cluster.index.topology(key)) for key in keys]
+            rivals = frozenset.intersection(*(cluster.matching_term(widest(t)) for t in terms))
+            topologies = dict.fromkeys(cluster.index.topology(t.topology_key) for t in terms)
+            tallies = [[cluster.tally(pods, t) for t in topologies] for pods in (partners, rivals)]
             for own in (0, 1):
                 if owners := [group for group in groups if (group in partners) == own]:
                     self.rule_of |= dict.fromkeys(owners, len(self.rules))
-                    for group in partners:
+                    for group in rivals if own else partners:
                         self.wanted_by[group].append(len(self.rules))
                     by_node = cluster.tally(owners, cluster.index.by_name)
-                    self.rules.append(_Rule(terms, by_node, tallies, own))
+                    self.rules.append(_Rule(terms, by_node, tallies[0], tallies[1], own))
 
     def concerns(self, group: int) -> bool:
         return group in self.rule_of or group in self.wanted_by
@@ -61,6 +64,12 @@ class PodAffinity(BuiltIn):
     def links(self, group: int) -> Links:
         reads = [self.rule_of[group]] if group in self.rule_of else []
         return Links(reads, self.wanted_by.get(group, ()))
+
+    def watched(self, group: int) -> list[Tally]:
+        if group not in self.rule_of:
+            return []
+        rule = self.rules[self.rule_of[group]]
+        return list(dict.fromkeys(rule.partners + rule.rivals if rule.own else rule.partners))
 
     def _touched(self, groups: Iterable[int]) -> list[int]:
         return sorted({n for group in groups for keys in self.links(group) for n in keys})
@@ -83,7 +92,7 @@ class PodAffinity(BuiltIn):
             return True
         # The first of a set of pods that want each other has nobody to join.
         first = rule.own and min(domains) >= 0
-        return bool(first and all(sum(c.values()) == itself for c in counts))
+        return bool(first and all(sum(placement.counts(t).values()) == itself for t in rule.rivals))
 
     def refusal(self, placement: Placement, group: int, node: int) -> str | None:
         if group not in self.rule_of:
@@ -95,7 +104,7 @@ class PodAffinity(BuiltIn):
         # Only by evicting all its partners, wherever they are, could a pod become the first.
         rules = (self.rules[number] for number in self._touched((group,)))
         return [
-            Blockers(self.cluster.tally(rule.partners[0].groups, self.cluster.index.whole), 0)
+            Blockers(self.cluster.tally(rule.rivals[0].groups, self.cluster.index.whole), 0)
             for rule in rules
             if rule.own
         ]
@@ -112,7 +121,7 @@ class PodAffinity(BuiltIn):
                         self.cluster.groups[owner].subject,
                         f"runs on {self.cluster.nodes[node].name} but {rule}",
                         count,
-                        rule.owners.groups | partners,
+                        rule.owners.groups | rule.rivals[0].groups,
                         leeway=count if placement.removed(partners) else 0,
                     )
 
@@ -143,5 +152,6 @@ class PodAffinity(BuiltIn):
         )
         for by_domain, domain in zip(counts, at, strict=True):
             model.add(by_domain.get(domain, 0) >= rule.own + 1).only_enforce_if(joined)
-            model.add(sum(by_domain.values()) <= 1).only_enforce_if(first)
+        for rivals in rule.rivals if rule.own else ():
+            model.add(sum(fragment.tally(rivals).values()) <= 1).only_enforce_if(first)
         return lonely

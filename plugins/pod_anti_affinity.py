@@ -8,6 +8,16 @@ from kubeplace.models.selectors import Selector
 from kubeplace.plugins.exclusion import Exclusion
 
 
+def widest(term: PodTerm) -> PodTerm:
+    """Read an incoming pod's term as kube-scheduler 1.34 and 1.35 do.
+
+    They take a namespaceSelector that an empty set of labels satisfies to select every namespace.
+    """
+    if term.namespace_selector is not None and term.namespace_selector.matches({}):
+        return term._replace(namespace_selector=Selector())
+    return term
+
+
 class PodAntiAffinity(Exclusion):
     name = "InterPodAffinity"
 
@@ -34,10 +44,8 @@ class PodAntiAffinity(Exclusion):
         topology = cluster.index.topology(term.topology_key)
         owning, shunned = cluster.tally(owners, topology), cluster.tally(avoided, topology)
         self.add_rule(owning, shunned, f"pods that it avoids ({term.selector})")
-        if term.namespace_selector is not None and term.namespace_selector.matches({}):
-            # kube-scheduler 1.34 and 1.35 read such a selector of an incoming pod as "all".
-            everywhere = cluster.matching_term(term._replace(namespace_selector=Selector()))
-            shunned = cluster.tally(everywhere, topology)
+        if (misread := widest(term)) is not term:
+            shunned = cluster.tally(cluster.matching_term(misread), topology)
         for group in owners:
             self.foes[group][shunned] = f"avoids pods with {term.selector}, and there is one in"
         subject = cluster.groups[owners[0]].subject

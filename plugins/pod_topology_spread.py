@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
+from kubeplace.models.cluster import Tally
 from kubeplace.models.placement import Placement, Scope
 from kubeplace.models.topology import Mask, Topology
 from kubeplace.plugins.base import Blockers, BuiltIn, Links, Share, Slots, Violation
@@ -31,6 +32,9 @@ class PodTopologySpread(BuiltIn):
 
     def links(self, group: int) -> Links:
         return Links(self.owned.get(group, ()), self.counted_by.get(group, ()))
+
+    def watched(self, group: int) -> list[Tally]:
+        return [self.rules[number].counted for number in self.owned.get(group, ())]
 
     def entangles(self, group: int) -> bool:
         # Even an admitted move lowers the smallest count if the pod leaves the emptiest domain.
@@ -123,6 +127,7 @@ class PodTopologySpread(BuiltIn):
                 yield Slots(rule.owners.groups & rule.counted.groups, rule.spread.max_skew)
 
     def encode(self, fragment: Fragment) -> None:
+        pods = len(self.cluster.snapshot.pods)
         for number in self._touched(fragment.groups):
             rule = self.rules[number]
             counts, most = fragment.tally(rule.counted), rule.spread.max_skew
@@ -130,7 +135,7 @@ class PodTopologySpread(BuiltIn):
             leeway = fragment.removed(rule.counted.groups)
             owners, cells = fragment.tally(rule.owners), fragment.cells(rule.owners)
             strict = fragment.strict(number, leeway)
-            skew: Expr = most if strict else fragment.above_zero(most)
+            skew: Expr = most if strict else fragment.above_zero(most, most=most + pods)
             for domain in sorted(owners.keys() & counts.keys()):
                 above = counts[domain] - smallest
                 hosts = [] if rule.owners is rule.counted else [fragment.at_least(owners[domain])]

@@ -23,6 +23,9 @@ from kubeplace.plugins.ondemand_spot_balancer import OndemandSpotBalancer
 from kubeplace.plugins.pod_affinity import PodAffinity
 from kubeplace.plugins.pod_anti_affinity import PodAntiAffinity
 from kubeplace.plugins.pod_topology_spread import PodTopologySpread
+from kubeplace.plugins.preferred_nodes import PreferNoSchedule, PreferredNodeAffinity
+from kubeplace.plugins.preferred_pods import PreferredPodAffinity, PreferredPodAntiAffinity
+from kubeplace.plugins.preferred_spread import PreferredSpread
 from kubeplace.plugins.replica_spread import ReplicaSpread
 from kubeplace.plugins.shared_claims import SharedClaims
 from kubeplace.plugins.socket_quad import SocketQuadPlugin
@@ -52,6 +55,11 @@ BUILT_IN: tuple[type[Plugin], ...] = (
     SharedClaims,
     CrossNodePreemption,
     NodeCost,
+    PreferNoSchedule,
+    PreferredNodeAffinity,
+    PreferredPodAffinity,
+    PreferredPodAntiAffinity,
+    PreferredSpread,
     OndemandSpotBalancer,
     NodeResourcesAllocatable,
     SocketQuadPlugin,

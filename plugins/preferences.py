@@ -1,0 +1,41 @@
+"""What a broken soft rule costs a pod: more than a move, and less than a node."""
+
+from collections.abc import Collection, Iterable
+
+from kubeplace.models.cluster import Cluster, Tally
+from kubeplace.models.placement import Placement, Scope
+from kubeplace.models.pod import PodSpec
+from kubeplace.models.topology import Mask, Topology
+
+BASE_COST = 2_000  # 0.002 an hour, twice a move
+COST_PER_WEIGHT = 80  # so that the highest weight, 100, comes to 0.01
+UNWEIGHTED_COST = 5_000  # for the rules that have no weight
+
+
+def price_of(weight: int) -> int:
+    return BASE_COST + COST_PER_WEIGHT * weight
+
+
+def eligible_nodes(cluster: Cluster, spec: PodSpec) -> Mask:
+    """A preference that none of these nodes could meet costs nothing."""
+    return cluster.index.selected_by(spec) & cluster.index.tolerated_by(spec.tolerations)
+
+
+def size(cluster: Cluster, groups: Iterable[int]) -> int:
+    return sum(len(cluster.groups[group].pods) for group in groups)
+
+
+def outside(cluster: Cluster, groups: Collection[int], topology: Topology) -> Tally | None:
+    """Count these groups on the nodes that are in no domain; None if there are no such nodes."""
+    if topology.labelled.all():
+        return None
+    return cluster.tally(groups, cluster.index.by_name.within(~topology.labelled))
+
+
+def occupied(placement: Placement, tally: Tally, scope: Scope) -> Iterable[tuple[int, int]]:
+    """Return the tally's count in each domain that has any and that the scope reaches."""
+    counts, domains = placement.counts(tally), tally.topology.domain
+    if len(scope.nodes) == len(domains):
+        return counts.items()
+    reached = {domains[node] for node in scope.nodes}
+    return [(domain, counts[domain]) for domain in counts.keys() & reached]
