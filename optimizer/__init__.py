@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from kubeplace.models.errors import InputError
     from kubeplace.optimizer.api import find_candidates, plan, preempt, verify
+    from kubeplace.optimizer.explaining.api import explain
     from kubeplace.optimizer.live.applying import apply
     from kubeplace.optimizer.live.installing import manifests
     from kubeplace.optimizer.live.listing import snapshot
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 _HOMES = {
     "InputError": "kubeplace.models.errors",
     "apply": "kubeplace.optimizer.live.applying",
+    "explain": "kubeplace.optimizer.explaining.api",
     "find_candidates": "kubeplace.optimizer.api",
     "live_hold": "kubeplace.optimizer.live.steering",
     "load": "kubeplace.optimizer.reading",
@@ -33,6 +35,7 @@ _HOMES = {
 __all__ = [
     "InputError",
     "apply",
+    "explain",
     "find_candidates",
     "live_hold",
     "load",

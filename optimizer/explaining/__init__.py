@@ -1,0 +1,1 @@
+"""Says where a pod may run and why not elsewhere, or what keeps a node in use."""
