@@ -15,7 +15,7 @@ TIME_LIMIT_SECONDS = 30
 
 def _checked_report(path: Path | None) -> Path | None:
     if path is not None:
-        check_writable(path)
+        path = check_writable(path)
         # `--report cluster.yaml`, with the page's name forgotten, must not cost the user a file.
         if path.is_file() and path.stat().st_size and path.suffix.lower() not in (".html", ".htm"):
             raise InputError(f"--report {path}: this would overwrite that file. Name a FILE.html.")

@@ -1,6 +1,5 @@
 """`kubeplace verify`."""
 
-from pathlib import Path
 from typing import Annotated
 
 from typer import Option
@@ -13,7 +12,7 @@ from kubeplace.optimizer.reporting.plan_table import verification_table
 
 
 def verify(
-    plan: Annotated[Path, Option(metavar="FILE", help="What plan -o json or -o yaml printed.")],
+    plan: Annotated[str, Option(metavar="FILE", help="From plan -o json or yaml; - is stdin.")],
     paths: options.Paths = None,
     output: options.Output = "table",
     config: options.Config = None,

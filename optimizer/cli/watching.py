@@ -1,5 +1,6 @@
 """While a search runs: its progress on the terminal, and Ctrl-C to end it early."""
 
+import os
 import signal
 import sys
 from collections.abc import Callable, Iterator
@@ -9,6 +10,7 @@ from typing import NamedTuple
 
 from rich.console import Console
 from rich.live import Live
+from rich.text import Text
 
 from kubeplace.models.progress import Progress
 from kubeplace.optimizer.cli.options import TIME_LIMIT_SECONDS
@@ -27,7 +29,7 @@ def watching(time_limit: float | None, iterations: int | None = None) -> Iterato
     """Give the `progress` and `stop` arguments of a search that has these options."""
     if time_limit is None and iterations is None:
         time_limit = TIME_LIMIT_SECONDS
-    with _progress_line(time_limit) as progress, _stop_on_interrupt() as stop:
+    with _stop_on_interrupt() as stop, _progress_line(time_limit, stop) as progress:
         yield Watch(progress, stop)
     if stop.is_set():
         print_notices(["interrupted: this is the best safe result found so far"])
@@ -35,11 +37,14 @@ def watching(time_limit: float | None, iterations: int | None = None) -> Iterato
 
 @contextmanager
 def _stop_on_interrupt() -> Iterator[Event]:
-    stop = Event()
+    stop, parent, on_terminal = Event(), os.getpid(), sys.stderr.isatty()
 
     def interrupt(*_: object) -> None:
         signal.signal(signal.SIGINT, previous)  # a second Ctrl-C aborts
         stop.set()
+        if on_terminal and os.getpid() == parent:
+            # Not through rich, which this signal may have interrupted.
+            os.write(2, b"\rFinishing the best result so far. Ctrl-C again aborts.\x1b[K")
 
     previous = signal.signal(signal.SIGINT, interrupt)
     try:
@@ -49,7 +54,9 @@ def _stop_on_interrupt() -> Iterator[Event]:
 
 
 @contextmanager
-def _progress_line(time_limit: float | None) -> Iterator[Callable[[Progress], None] | None]:
+def _progress_line(
+    time_limit: float | None, stop: Event
+) -> Iterator[Callable[[Progress], None] | None]:
     if not sys.stderr.isatty():
         yield None
         return
@@ -62,7 +69,13 @@ def _progress_line(time_limit: float | None) -> Iterator[Callable[[Progress], No
         redirect_stdout=False,
         redirect_stderr=False,
     ) as live:
-        yield lambda best: live.update(line(_describe(best, time_limit)), refresh=True)
+
+        def show(best: Progress) -> None:
+            if not stop.is_set():
+                text = Text(_describe(best, time_limit), no_wrap=True, overflow="crop")
+                live.update(text, refresh=True)
+
+        yield show
 
 
 def _describe(best: Progress, time_limit: float | None) -> str:
@@ -74,4 +87,4 @@ def _describe(best: Progress, time_limit: float | None) -> str:
     if best.unplaced:
         parts.append(f"{best.unplaced:,} pending")
     clock = f"{best.elapsed_seconds:.0f}" + (f"/{time_limit:g}" if time_limit else "")
-    return f"{clock} s: {', '.join(parts)}. Ctrl-C prints this plan."
+    return f"{clock} s: {', '.join(parts)}. Ctrl-C finishes."

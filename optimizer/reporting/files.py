@@ -12,11 +12,12 @@ from kubeplace.models.errors import InputError
 StrPath = str | os.PathLike[str]
 
 
-def check_writable(path: StrPath) -> None:
-    """Raise now, before any long work, what `write_whole` would raise after it."""
+def check_writable(path: StrPath) -> Path:
+    """Raise before any long work what `write_whole` would raise after it. Return the target."""
     with _target(path) as target:
         if not _is_stream(target):
             TemporaryDirectory(dir=target.resolve().parent).cleanup()
+        return target
 
 
 def write_whole(path: StrPath, content: str | bytes) -> None:

@@ -48,7 +48,7 @@ def test_json_yaml_and_the_api_agree():
     assert preempt("table").startswith(f"shop/db-1 can run on {result.steps[-1].to} after 2 evi")
 
 
-def test_a_plan_from_stdin_passes_verify(tmp_path):
+def test_a_plan_from_stdin_passes_verify():
     done = subprocess.run(
         [*COMMAND, "plan", "-", "-o", "yaml", "--max-moves", "1"],
         input=CLUSTER.read_bytes(),
@@ -56,9 +56,8 @@ def test_a_plan_from_stdin_passes_verify(tmp_path):
         check=True,
     )
     assert done.stderr == b""  # no progress where there is no terminal
-    (tmp_path / "plan.yaml").write_bytes(done.stdout)
-    checked = kubeplace("verify", CLUSTER, "--plan", tmp_path / "plan.yaml")
-    assert (checked.returncode, checked.stdout[:6]) == (0, "Valid:")
+    verify = [*COMMAND, "verify", CLUSTER, "--plan", "-"]
+    assert subprocess.check_output(verify, input=done.stdout).startswith(b"Valid:")
 
 
 def test_notices_go_to_stderr(tmp_path):

@@ -25,7 +25,7 @@ def test_ctrl_c_prints_the_best_safe_plan_so_far(tmp_path):
         os.killpg(process.pid, signal.SIGINT)  # as a terminal does: the workers get it too
         shown = read_screen(screen)
         assert process.wait() == 0
-    assert "interrupted" in shown
+    assert shown.count("Ctrl-C again aborts") == shown.count("interrupted") == 1
     assert "Traceback" not in shown
     assert json.loads(plan.read_text())["status"] == "feasible"
     assert kubeplace("verify", cluster, "--plan", plan).returncode == 0
