@@ -16,10 +16,13 @@ if TYPE_CHECKING:
     from kubeplace.optimizer.live.rebalancing import rebalance
     from kubeplace.optimizer.live.steering import live_hold
     from kubeplace.optimizer.reading import load
+    from kubeplace.optimizer.sizing.api import capacity
+    from kubeplace.optimizer.sweeping.api import sweep
 
 _HOMES = {
     "InputError": "kubeplace.models.errors",
     "apply": "kubeplace.optimizer.live.applying",
+    "capacity": "kubeplace.optimizer.sizing.api",
     "explain": "kubeplace.optimizer.explaining.api",
     "find_candidates": "kubeplace.optimizer.api",
     "live_hold": "kubeplace.optimizer.live.steering",
@@ -29,12 +32,14 @@ _HOMES = {
     "preempt": "kubeplace.optimizer.api",
     "rebalance": "kubeplace.optimizer.live.rebalancing",
     "snapshot": "kubeplace.optimizer.live.listing",
+    "sweep": "kubeplace.optimizer.sweeping.api",
     "verify": "kubeplace.optimizer.api",
 }
 
 __all__ = [
     "InputError",
     "apply",
+    "capacity",
     "explain",
     "find_candidates",
     "live_hold",
@@ -44,6 +49,7 @@ __all__ = [
     "preempt",
     "rebalance",
     "snapshot",
+    "sweep",
     "verify",
 ]
 

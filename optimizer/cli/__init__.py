@@ -13,7 +13,7 @@ from typing import Annotated
 import typer
 
 from kubeplace.models.errors import InputError
-from kubeplace.optimizer.cli import explain, live, plan, preempt, schema, verify
+from kubeplace.optimizer.cli import capacity, explain, live, plan, preempt, schema, sweep, verify
 from kubeplace.optimizer.cli.output import Exit, print_error, write_stdout
 
 app = typer.Typer(
@@ -26,6 +26,8 @@ app.command()(plan.plan)
 app.command()(preempt.preempt)
 app.command()(verify.verify)
 app.command()(explain.explain)
+app.command()(capacity.capacity)
+app.command()(sweep.sweep)
 app.command()(live.snapshot)
 app.command()(live.apply)
 app.command()(live.rebalance)

@@ -15,6 +15,9 @@ SCHEMAS = {
     "verification": "kubeplace.models.results:Verification",
     "explanation": "kubeplace.models.results:Explanation",
     "node-explanation": "kubeplace.models.results:NodeExplanation",
+    "capacity-plan": "kubeplace.models.fleet:CapacityPlan",
+    "scenarios": "kubeplace.models.sweep:Scenarios",
+    "sweep": "kubeplace.models.sweep:Sweep",
 }
 _NAMES = ", ".join(SCHEMAS)
 

@@ -13,9 +13,12 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
 from kubeplace.models.snapshot import Snapshot
+from kubeplace.models.sweep import Sweep
 from kubeplace.optimizer.reporting import wording
 from kubeplace.optimizer.reporting.files import StrPath, write_whole
+from kubeplace.optimizer.reporting.fleet_table import fleet_context
 from kubeplace.optimizer.reporting.plan_page import plan_context
+from kubeplace.optimizer.reporting.sweep_table import sweep_context
 
 _TEMPLATES = Path(__file__).with_name("templates")
 
@@ -23,6 +26,8 @@ _TEMPLATES = Path(__file__).with_name("templates")
 _PAGES: dict[str, tuple[str, Callable[[Any, Any], Mapping[str, object]]]] = {
     "Plan": ("plan.html.j2", plan_context),
     "Preemption": ("preemption.html.j2", plan_context),
+    "CapacityPlan": ("fleet.html.j2", fleet_context),
+    "Sweep": ("sweep.html.j2", sweep_context),
 }
 
 
@@ -48,6 +53,10 @@ def write_report(
         )
     )
     write_whole(path, page)
+
+
+def write_plot(path: StrPath, result: Sweep) -> None:
+    write_whole(path, _environment().get_template("sweep.svg.j2").render(sweep_context(result)))
 
 
 def _environment() -> Environment:

@@ -1,0 +1,1 @@
+"""The cheapest fleet for some workloads. Fleets are proposed here, and the plugins judge them."""

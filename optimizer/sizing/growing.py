@@ -1,0 +1,90 @@
+"""What to add to a fleet that left pods out, and why nothing would help."""
+
+from collections.abc import Sequence
+from functools import cache
+
+import numpy as np
+
+from kubeplace.models.topology import Mask
+from kubeplace.optimizer.clock import Clock
+from kubeplace.optimizer.describing.obstacles import Obstacles
+from kubeplace.optimizer.sizing.market import Market, fitting, free_room
+from kubeplace.optimizer.sizing.needs import Needs, Row
+from kubeplace.optimizer.sizing.offers import Offer
+from kubeplace.optimizer.sizing.packing import Packing, seeded
+from kubeplace.optimizer.sizing.program import Program
+from kubeplace.optimizer.sizing.site import Site
+
+
+class Shortfall:
+    """The failed placement, beside one empty node of each offer."""
+
+    def __init__(
+        self, site: Site, market: Market, failure: Packing, offers: Sequence[Offer]
+    ) -> None:
+        self.market, self.offers, self.fleet = market, offers, failure.fleet
+        self.rules = site.rules({**failure.fleet, **site.buy(offers)}, failure.pods, failure.lost)
+        self.first = len(self.rules.cluster.nodes) - len(offers)
+        self.placement = seeded(self.rules, failure.hosts)
+        self.free = free_room(self.rules, self.placement)
+        self.waiting = self.placement.unplaced()
+        self.masks = {group: self._admitting(group) for group in self.waiting}
+
+    def _fitting(self, group: int) -> Mask:
+        nodes = fitting(self.rules, self.free, group) & self.rules.cluster.groups[group].loose
+        nodes[: self.first] = False
+        return nodes
+
+    def _admitting(self, group: int) -> Mask:
+        rules, nodes = self.rules, self._fitting(group)
+        if rules.refusers(group) != [rules.fit]:
+            verdicts: dict[object, bool] = {}
+            for node in nodes.nonzero()[0].tolist():
+                offer = self.offers[node - self.first]
+                if (kind := (self.market.kinds[offer], offer.type.attach_limit)) not in verdicts:
+                    verdicts[kind] = rules.admits(self.placement, group, node)
+                nodes[node] = verdicts[kind]
+        return nodes
+
+    def remedy(self, max_types: int | None, padding: float, clock: Clock) -> list[Offer]:
+        """Choose cheap nodes for the pods that an empty node would take."""
+        needs = Needs(self.rules, self.free, self.waiting, self.masks)
+        rows = [Row(row.supply[self.first :], *row[1:]) for row in needs.rows()]
+        bought = {offer.type.name for offer in self.fleet.values()}
+        return Program(self.offers, rows, max_types, bought).good(padding, clock) or []
+
+    def roomy(self) -> list[Offer]:
+        """Choose the largest nodes for the pods left out, where their partners could join them."""
+        volume = (np.maximum(0, self.free) / np.maximum(1, self.free.max(0)))[:, :3].min(1)
+        chosen: dict[Offer, int] = {}
+        for group, replicas in self.waiting.items():
+            nodes = self._fitting(group).nonzero()[0].tolist()
+            largest = {self.offers[n - self.first].zone: n for n in sorted(nodes, key=volume.item)}
+            for node in largest.values():
+                offer = self.offers[node - self.first]
+                chosen[offer] = max(chosen.get(offer, 0), -(-replicas // len(largest)))
+        return [offer for offer, count in chosen.items() for _ in range(count)]
+
+    def wants_company(self) -> bool:
+        return any(
+            self.rules.cluster.pod(group).spec.affinity or self.rules.cluster.pod(group).spec.claims
+            for group in self.waiting
+        )
+
+    def reasons(self, otherwise: str) -> dict[str, str]:
+        """Name the pods left out. `otherwise` is the reason if some new node would take one."""
+        groups, obstacles = self.rules.cluster.groups, Obstacles(self.rules, self.placement)
+
+        @cache
+        def reason(group: int) -> str:
+            nodes = self._fitting(group)
+            why = obstacles.why_not(group, nodes if nodes.any() else None)
+            if why is None or self.masks[group].any():
+                return otherwise
+            return why if groups[group].hold else f"no further node would take it: {why}"
+
+        return {
+            pod.key: reason(group)
+            for group, count in self.waiting.items()
+            for pod in groups[group].pods[-count:]
+        }

@@ -1,0 +1,171 @@
+"""Places pods on one given fleet: quickly by asking the twins, or with the whole search."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.random import Generator
+
+from kubeplace.models.placement import Placement, Scope
+from kubeplace.models.pod import Pod
+from kubeplace.models.topology import Mask
+from kubeplace.optimizer.clock import Clock
+from kubeplace.optimizer.rules import Rules
+from kubeplace.optimizer.search.driver import search
+from kubeplace.optimizer.search.incumbent import Incumbent
+from kubeplace.optimizer.sequencing.sequencer import Route
+from kubeplace.optimizer.sizing.market import fitting, free_room
+from kubeplace.optimizer.sizing.needs import Floats
+from kubeplace.optimizer.sizing.offers import Fleet
+
+Hosts = Mapping[str, str]  # the node of each pod, both by name
+_POD_SECONDS = 1e-4
+
+
+@dataclass(frozen=True, eq=False)
+class Packing:
+    fleet: Fleet
+    pods: Sequence[Pod]
+    lost: Collection[str]
+    rules: Rules
+    route: Route
+    proven: bool = False  # no placement leaves out fewer pods
+
+    @property
+    def end(self) -> Placement:
+        return self.route.reached
+
+    @cached_property
+    def hosts(self) -> dict[str, str]:
+        return hosts_of(self.end)
+
+    @property
+    def missing(self) -> int:
+        return sum(self.end.unplaced().values())
+
+
+def hosts_of(placement: Placement) -> dict[str, str]:
+    cluster, hosts = placement.cluster, {}
+    for group, cells in zip(cluster.groups, placement.nodes_of, strict=True):
+        if group.pending:
+            names = (cluster.nodes[n].name for n in sorted(cells) for _ in range(cells[n]))
+            hosts |= {pod.key: name for pod, name in zip(group.pods, names, strict=False)}
+    return hosts
+
+
+def seeded(rules: Rules, hosts: Hosts) -> Placement:
+    """Put the pods where they were before, if that node is still there. No rule is checked."""
+    cluster, placement = rules.cluster, rules.origin.copy()
+    for pod, name in hosts.items():
+        group, node = cluster.group_number.get(pod), cluster.node_number.get(name)
+        if group is not None and node is not None and cluster.groups[group].pending:
+            placement.add(group, node)
+    return placement
+
+
+def pack_quickly(rules: Rules, hosts: Hosts, rng: Generator, clock: Clock) -> Route:
+    """Start from `hosts`, or from nothing if steps cannot lead there."""
+    for start in (hosts, {}) if hosts else ({},):
+        end, incumbent = seeded(rules, start), Incumbent(rules)
+        fill(rules, end, rng)
+        clock.spend(_POD_SECONDS * len(rules.cluster.snapshot.pods))
+        incumbent.offer(end, clock)
+        if incumbent.route.reached.absent == end.absent:
+            break
+    return incumbent.route
+
+
+def pack_thoroughly(rules: Rules, clock: Clock) -> tuple[Route, bool]:
+    """Also return whether the placement is proven to be the best."""
+    incumbent = search(rules, clock)
+    return incumbent.route, incumbent.optimal
+
+
+def fill(rules: Rules, placement: Placement, rng: Generator, barred: int | None = None) -> None:
+    """Place the absent pods, the hardest first, where the free room is shaped like the request."""
+    if placement.absent:
+        filler = _Filler(rules, placement, barred)
+        waiting = filler.hardest_first(rng)
+        # A pod may have to wait for one that it wants to be near.
+        while [group for group in waiting if filler.place(group)]:
+            waiting = [g for g in waiting if g in placement.absent and rules.links(g).reads]
+
+
+class _Filler:
+    def __init__(self, rules: Rules, placement: Placement, barred: int | None) -> None:
+        cluster = self.cluster = rules.cluster
+        self.rules, self.placement, self.barred = rules, placement, barred
+        self.free = free_room(rules, placement)
+        supply = np.maximum(1, np.maximum(0, self.free).sum(0, dtype=np.float64))
+        groups, replicas = zip(*placement.absent.items(), strict=True)
+        tightness = np.array(replicas, dtype=np.float64) @ cluster.requests[list(groups)] / supply
+        # A resource that is in ample supply hardly counts.
+        self.scale = (tightness / tightness.max()) ** 2 / supply
+        kinds: dict[object, int] = {}
+        self.kind = np.array(
+            [kinds.setdefault((n.zone, n.is_spot), len(kinds)) for n in cluster.nodes]
+        )
+        self.spot = np.array([node.is_spot for node in cluster.nodes], dtype=bool)
+
+    def _open(self, group: int) -> Mask:
+        nodes = fitting(self.rules, self.free, group)
+        if self.barred is not None:
+            nodes[self.barred] = False
+        return nodes
+
+    def hardest_first(self, rng: Generator) -> list[int]:
+        rules, cluster, absent = self.rules, self.cluster, self.placement.absent
+        room = np.maximum(0, self.free) @ self.scale
+        terms = (term for group in absent for term in cluster.pod(group).spec.affinity)
+        partners = {group for term in set(terms) for group in cluster.matching_term(term)}
+        hardness = {}
+        for group, replicas in absent.items():
+            if cluster.groups[group].loose or not cluster.groups[group].pending:
+                nodes, ruled = self._open(group), rules.refusers(group) != [rules.fit]
+                share = max(1e-9, room[nodes].sum() / max(1e-18, room.sum()))
+                size = cluster.requests[group] @ self.scale / share * rng.uniform(0.85, 1.15)
+                together = group in partners or bool(cluster.pod(group).spec.affinity)
+                hardness[group] = (
+                    together,
+                    ruled and 4 * replicas > nodes.sum(),
+                    size * (1 + 2 * ruled),
+                )
+        return sorted(hardness, key=hardness.__getitem__, reverse=True)
+
+    def place(self, group: int) -> bool:
+        """Place as many replicas as will go. Returns whether any did."""
+        request, before = self.cluster.requests[group], self.placement.absent.get(group, 0)
+        direction = request * self.scale
+        direction /= np.linalg.norm(direction)
+        wanted = request > 0
+        room = np.maximum(0, self.free) * self.scale
+        scores = room @ direction / (np.linalg.norm(room, axis=1) + 1e-18) + self.spot
+        scores[~self._open(group)] = -np.inf
+        while group in self.placement.absent and (node := self._enter(group, scores)) is not None:
+            free = self.free[node]
+            free -= request
+            room = np.maximum(0, free) * self.scale
+            cosine = room @ direction / (np.sqrt(room @ room) + 1e-18)
+            scores[node] = cosine + self.spot[node] if (free >= request)[wanted].all() else -np.inf
+        return self.placement.absent.get(group, 0) < before
+
+    def _enter(self, group: int, scores: Floats) -> int | None:
+        rules, placement = self.rules, self.placement
+        checkers = [p for p in rules.refusers(group) if p in rules.checkers and p.entangles(group)]
+        # Unless a rule links the pod to others, a node that refuses it once always will.
+        scores = scores.copy() if rules.links(group).reads else scores
+        for _ in range(len(scores)):
+            if scores[node := int(scores.argmax())] == -np.inf:
+                break
+            if rules.admits(placement, group, node):
+                placement.add(group, node)
+                scope = Scope((group,), (node,))
+                found = ((p, v) for p in checkers for v in p.violations(placement, scope))
+                if not any(rules.is_worse(plugin, violation) for plugin, violation in found):
+                    return node
+                placement.add(group, node, -1)
+            scores[node] = -np.inf
+            if rules.links(group).reads:  # such rules tend to refuse whole zones
+                scores[self.kind == self.kind[node]] -= 0.05
+        return None

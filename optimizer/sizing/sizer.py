@@ -1,0 +1,251 @@
+"""Finds a fleet that works, and then cheaper ones until time or a proof ends the search."""
+
+import math
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from kubeplace.models.cluster import MICRO
+from kubeplace.models.progress import Progress
+from kubeplace.optimizer.clock import Clock
+from kubeplace.optimizer.sizing.growing import Shortfall
+from kubeplace.optimizer.sizing.market import survey
+from kubeplace.optimizer.sizing.offers import Fleet, Offer, price_of
+from kubeplace.optimizer.sizing.outline import Outline
+from kubeplace.optimizer.sizing.packing import Hosts, Packing, hosts_of, pack_thoroughly
+from kubeplace.optimizer.sizing.site import Site
+from kubeplace.optimizer.sizing.trials import Survive, Trial, Trials
+from kubeplace.optimizer.sizing.trimming import Trimmer
+
+_FIRST_PADDING = 0.02
+_PADDINGS = (0.005, 0, 0.01, 0.002, 0.02, 0.04)
+_FEW_PODS, _FEW_NODES = 300, 20  # up to here, fleets are tried in the order of their price
+_PATIENCE = 4  # rounds of growth that may place no more pods
+_IDLE_ROUNDS = 12
+_POLISH_SECONDS = 1.5
+_MOST_CANDIDATES = 40  # small nodes that the search may choose besides those of known fleets
+
+
+class Sizer:
+    def __init__(
+        self,
+        site: Site,
+        offers: Sequence[Offer],
+        survive: Survive,
+        max_types: int | None,
+        clock: Clock,
+        progress: Callable[[Progress], None] | None,
+    ) -> None:
+        self.site, self.max_types, self.progress = site, max_types, progress
+        self.clock = self._whole = clock
+        self.rng = np.random.default_rng(site.options.seed)
+        self.trials = Trials(site, survive, offers, self.rng)
+        self.market = survey(site, offers, self.trials.pods)
+        self.trials.give_up(self.market.refused)
+        self.sure = True  # that no fleet places the pods that were given up
+        self.bound = 0.0
+        self.enumerating = True
+        self._outline()
+        self.best = self._first()
+
+    @property
+    def optimal(self) -> bool:
+        return self.sure and self.best.failure is None and self.bound >= self.best.price
+
+    def _outline(self) -> None:
+        self.outline = Outline(self.trials, self.market, self.max_types)
+        self.program, self.trimmer = self.outline.program, Trimmer(self.outline)
+        self.bound = math.ceil(self.program.relaxation.bound)
+
+    def _first(self) -> Trial:
+        """Grow a fleet until it works. Pods that no growth helps are given up, and it starts over."""
+        while True:
+            offers = self.program.good(_FIRST_PADDING, self.clock.part(0.1, 1))
+            trial = self._grown(self.site.buy(self.outline.laid_out(offers or [])), {}, self.clock)
+            if trial.failure is None or not self.clock.left:
+                return trial
+            shortfall = self._shortfall(trial)
+            if len(self.trials.pods) <= _FEW_PODS or shortfall.wants_company():
+                trial = self._rescued(trial, shortfall)
+                if trial.failure is None or not self.clock.left:
+                    return trial
+                shortfall = self._shortfall(trial)
+            capped = f"no fleet within --max-types {self.max_types} was found that holds it too"
+            reasons = shortfall.reasons(capped if self.max_types else "no place was found for it")
+            self.trials.give_up(reasons, trial.outage.exemption if trial.outage else None)
+            self.sure = False
+            self._outline()
+
+    def _rescued(self, trial: Trial, shortfall: Shortfall) -> Trial:
+        """Have the whole search try, with room to spare: the quick packing may be at fault."""
+        roomy = shortfall.roomy()
+        if not self.program.within_cap([*trial.fleet.values(), *roomy]):
+            roomy = []
+        fleet = {**trial.fleet, **self.site.buy(roomy)}
+        return self._grown(fleet, {}, self.clock, thorough=True)
+
+    def _shortfall(self, trial: Trial) -> Shortfall:
+        assert trial.failure
+        lost = trial.outage.name if trial.outage and self.trials.survive == "zone" else None
+        offers = [offer for offer in self.market.offers if offer.zone != lost]
+        return Shortfall(self.site, self.market, trial.failure, offers)
+
+    def _grown(
+        self,
+        fleet: Fleet,
+        hosts: Hosts,
+        clock: Clock,
+        below: float = math.inf,
+        thorough: bool = False,
+    ) -> Trial:
+        """Add nodes until the fleet works, nothing helps, or it no longer costs less than `below`."""
+        fewest: dict[object, tuple[int, int]] = {}
+        while True:
+            trial = self.trials.run(fleet, clock, hosts, thorough)
+            if trial.failure is None or not clock.left:
+                return trial
+            likeness = trial.outage and trial.outage.likeness
+            least, idle = fewest.get(likeness, (trial.failure.missing + 1, 0))
+            idle = 0 if trial.failure.missing < least else idle + 1
+            fewest[likeness] = (min(least, trial.failure.missing), idle)
+            if idle > _PATIENCE:
+                return trial
+            extra = self._shortfall(trial).remedy(self.max_types, 0.1 * idle, clock.part(0.2, 0.3))
+            fleet, hosts = {**fleet, **self.site.buy(extra)}, trial.packing.hosts
+            if not extra or price_of(fleet) >= below:
+                return trial
+
+    def _offer(self, trial: Trial) -> bool:
+        """Keep the trial if it works and is the cheapest, as it is or with smaller nodes."""
+        if trial.failure or not self.program.within_cap(trial.fleet.values()):
+            return False
+        snug = self.trimmer.snug(trial.packing)
+        if price_of(snug) < min(trial.price, self.best.price) and self.outline.covers(
+            [*snug.values()]
+        ):
+            trimmed = self.trials.run(snug, self.clock, trial.packing.hosts)
+            trial = trial if trimmed.failure else trimmed
+        if better := trial.price < self.best.price:
+            self.best = trial
+        if self.progress:
+            prices = self.best.price / MICRO, min(self.bound, self.best.price) / MICRO
+            self.progress(Progress(self.clock.elapsed, *prices, 0, len(self.trials.unplaced)))
+        return better
+
+    def improve(self) -> None:
+        if self.best.failure:
+            return
+        if len(self.trials.pods) <= _FEW_PODS:
+            self.clock = self._whole.part(
+                1, max(0.9 * self._whole.left, self._whole.left - _POLISH_SECONDS)
+            )
+        self._offer(self.best)
+        idle = rounds = 0
+        while self._wanted(self.clock) and (idle < _IDLE_ROUNDS or self._small()):
+            before = self.best.price
+            self._rebuild(rounds)
+            if self._small():
+                self._enumerate(self.clock.part(0.3))
+            elif rounds == 1:
+                self._tighten_bound()
+            self._shrink(self.clock.part(0.1, 1))
+            if rounds % 4 == (0 if self._small() else 3) and not self.trials.survive:
+                self._choose_by_search(self.clock.part(0.3))
+            idle, rounds = 0 if self.best.price < before else idle + 1, rounds + 1
+            self.clock.spend(0.01)
+
+    def _wanted(self, clock: Clock) -> bool:
+        return clock.left > 0.02 and self.bound < self.best.price
+
+    def _small(self) -> bool:
+        few = len(self.trials.pods) <= _FEW_PODS and len(self.best.fleet) <= _FEW_NODES
+        return few and self.enumerating
+
+    def _most(self) -> int:
+        """A fleet with more nodes of one offer has some that no placement uses."""
+        pods = len(self.trials.pods) + bool(self.trials.survive) * len(self.site.demand.kept.pods)
+        return pods + 1
+
+    def _rebuild(self, rounds: int) -> None:
+        """Pack another fleet from nothing, and buy small nodes for what is left over."""
+        noise = self.rng.uniform(1, 1.004, len(self.outline.offers)) if rounds > 2 else None
+        padding = _PADDINGS[rounds % len(_PADDINGS)]
+        offers = self.program.good(padding, self.clock.part(0.1, 1), noise)
+        if offers is not None and sum(offer.price for offer in offers) < self.best.price:
+            fleet = self.site.buy(self.outline.laid_out(offers))
+            self._offer(self._grown(fleet, {}, self.clock, self.best.price * 1.01))
+
+    def _shrink(self, clock: Clock) -> None:
+        for _ in range(10):
+            smaller = self._wanted(clock) and self.trimmer.smaller(self.best.packing, self.rng)
+            if not smaller:
+                return
+            fleet = {**smaller[0], **self.site.buy(smaller[1])}
+            hosts = self.best.packing.hosts if self.rng.random() < 0.5 else {}
+            self._offer(self.trials.run(fleet, self.clock, hosts))
+
+    def _tighten_bound(self) -> None:
+        if self._wanted(self.clock) and self.outline.sound:
+            choice = self.program.cheapest(self.best.price, self._most(), self.clock.part(0.1))
+            self.bound = max(self.bound, min(choice.bound, self.best.price))
+
+    def _enumerate(self, clock: Clock) -> None:
+        """Try fleets from the cheapest up. Each that is proven to fail raises the bound."""
+        while self._wanted(clock) and self.enumerating:
+            choice = self.program.cheapest(self.best.price, self._most(), clock)
+            if self.outline.sound:
+                self.bound = max(self.bound, min(choice.bound, self.best.price))
+            if choice.offers is None:
+                self.enumerating = choice.bound < math.inf
+                return
+            offers = self.market.dealt(choice.offers) if self.outline.zoneless else choice.offers
+            trial = self.trials.run(self.site.buy(offers), clock, {}, thorough=True)
+            if trial.failure is None:
+                self._offer(trial)
+            elif not clock.left:
+                return
+            else:
+                # What a user's plugin refuses on one type, it may allow on a type that was left out.
+                self.outline.sound &= trial.failure.proven and self.site.built_in
+                twins = [choice.offers] if self.outline.zoneless else self.market.mirrors(offers)
+                for twin in twins:
+                    self.program.exclude(twin, self.outline.monotone)
+
+    def _choose_by_search(self, clock: Clock) -> None:
+        """Let the search choose by price among the best fleet's nodes and some others."""
+        if not self._wanted(clock):
+            return
+        padding = float(self.rng.choice(_PADDINGS))
+        others = self.outline.laid_out(self.program.good(padding, clock.part(0.1, 0.5)) or [])
+        ranked = sorted(self.market.offers, key=lambda offer: offer.price)
+        largest = max((offer.price for offer in self.best.fleet.values()), default=0)
+        small = [offer for offer in ranked if offer.price <= largest]
+        drawn = self.rng.permutation(len(small))[: min(_MOST_CANDIDATES, 4 + len(others))]
+        types = {offer.type for offer in self.best.fleet.values()}
+        others += [small[number] for number in drawn]
+        others = [offer for offer in others if not self.max_types or offer.type in types]
+        candidates = {**self.best.fleet, **self.site.buy(others)}
+        rules = self.site.rules(candidates, self.trials.spread_pods, costs="NodeCost")
+        end = pack_thoroughly(rules, clock)[0].reached
+        # The candidates that are not bought were domains of spreads, so the fleet is tried alone.
+        hosts = hosts_of(end)
+        used = set(hosts.values())
+        fleet = {name: offer for name, offer in candidates.items() if name in used}
+        if not end.unplaced():
+            self._offer(self.trials.run(fleet, self.clock, hosts))
+
+    def polish(self) -> None:
+        """On a small fleet, also follow the soft rules: spot targets, preferences, replica spread."""
+        best, clock = self.best, self._whole.part(1, _POLISH_SECONDS)
+        if best.failure or not best.fleet or len(self.trials.pods) > _FEW_PODS or not clock.left:
+            return
+        rules = self.site.rules(best.fleet, best.packing.pods, costs="others")
+        packing = Packing(
+            best.fleet, best.packing.pods, (), rules, pack_thoroughly(rules, clock.part(0.6))[0]
+        )
+        if not packing.missing:
+            trial = self.trials.survival(packing, clock, thorough=True)
+            if trial.failure is None and sum(trial.in_place.values()) >= sum(
+                best.in_place.values()
+            ):
+                self.best = trial

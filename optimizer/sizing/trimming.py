@@ -1,0 +1,75 @@
+"""Proposes cheaper fleets that are much like one that works."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+import numpy as np
+from numpy.random import Generator
+
+from kubeplace.optimizer.sizing.market import Amounts
+from kubeplace.optimizer.sizing.offers import Offer
+from kubeplace.optimizer.sizing.outline import Outline
+from kubeplace.optimizer.sizing.packing import Packing
+
+_DRAWS = 30
+
+
+class Trimmer:
+    def __init__(self, outline: Outline) -> None:
+        self.outline, market = outline, outline.market
+        rooms = dict(
+            zip(outline.offers, outline.free[len(outline.trials.site.kept) :], strict=True)
+        )
+        by_type = {(offer.type, offer.spot): room for offer, room in rooms.items()}
+        self.resources = outline.rules.cluster.resources
+        self.room = {o: rooms.get(o, by_type.get((o.type, o.spot))) for o in market.offers}
+        self.alike: dict[int, list[Offer]] = defaultdict(list)  # the cheapest first
+        for offer in sorted(market.offers, key=lambda offer: offer.price):
+            self.alike[market.kinds[offer]].append(offer)
+
+    def _cheaper(self, offer: Offer) -> Iterator[Offer]:
+        return (o for o in self.alike[self.outline.market.kinds[offer]] if o.price < offer.price)
+
+    def _load(self, packing: Packing, name: str) -> Amounts:
+        cluster = packing.rules.cluster
+        node = cluster.node_number[name]
+        used = zip(
+            cluster.resources, packing.end.used[node], packing.rules.origin.used[node], strict=True
+        )
+        load = {resource: now - daemons for resource, now, daemons in used}
+        return np.array([load.get(resource, 0) for resource in self.resources])
+
+    def snug(self, packing: Packing) -> dict[str, Offer]:
+        """Drop the empty nodes, and swap each other one for the cheapest that holds its pods."""
+        fleet = dict(packing.fleet)
+        for name, offer in packing.fleet.items():
+            if not (load := self._load(packing, name)).any():
+                del fleet[name]
+                continue
+            for other in self._cheaper(offer):
+                roomy = (self.room[other] >= load).all() and _attaches_as_many(other, offer)
+                if roomy and self.outline.program.within_cap((fleet | {name: other}).values()):
+                    fleet[name] = other
+                    break
+        return fleet
+
+    def smaller(
+        self, packing: Packing, rng: Generator
+    ) -> tuple[dict[str, Offer], list[Offer]] | None:
+        """Return the fleet less one or two nodes, and a cheaper node or none in their place."""
+        names = list(packing.fleet)
+        for _ in range(_DRAWS if names else 0):
+            gone = {names[number] for number in rng.integers(len(names), size=rng.integers(1, 3))}
+            rest = {name: offer for name, offer in packing.fleet.items() if name not in gone}
+            saved = sum(packing.fleet[name].price for name in gone)
+            alike = self.alike[self.outline.market.kinds[packing.fleet[min(gone)]]]
+            options = [[], *([offer] for offer in alike if offer.price < saved)]
+            for number in rng.permutation(len(options))[:4].tolist():
+                if saved and self.outline.covers([*rest.values(), *options[number]]):
+                    return rest, options[number]
+        return None
+
+
+def _attaches_as_many(offer: Offer, other: Offer) -> bool:
+    limit, needed = offer.type.attach_limit, other.type.attach_limit
+    return limit is None or (needed is not None and limit >= needed)

@@ -1,0 +1,1 @@
+"""Many `plan` and `capacity` runs side by side."""
