@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from kubeplace.models.node import Node, Taint
 from kubeplace.models.pod import PodSpec, Toleration
-from kubeplace.models.selectors import NodeTerm, Selector
+from kubeplace.models.selectors import NodeTerm, Requirement, Selector
 
 Mask = NDArray[np.bool_]  # one entry a node; shared, so never changed in place
 NO_DOMAIN = -1
@@ -46,6 +46,21 @@ class Topology:
             self._narrowed[key] = self if same else Topology(self.key, self.names, array)
         return self._narrowed[key]
 
+    def verdicts(self, rule: Requirement) -> Mask:
+        """Judge each domain's name, and last the absent label, which NO_DOMAIN indexes."""
+        if rule.operator in ("Gt", "Lt"):
+            return np.array([*map(rule.accepts, self.names), rule.accepts(None)])
+        # All names that the rule does not list fare alike, and hosts have thousands.
+        verdicts = np.full(len(self.names) + 1, rule.operator in ("NotIn", "Exists"))
+        for value in self._numbers.keys() & rule.values:
+            verdicts[self._numbers[value]] = rule.accepts(value)
+        verdicts[NO_DOMAIN] = rule.accepts(None)
+        return verdicts
+
+    @cached_property
+    def _numbers(self) -> dict[str, int]:
+        return {name: number for number, name in enumerate(self.names)}
+
     def describe(self, domain: int) -> str:
         return f"{self.key}={self.names[domain]}"
 
@@ -82,9 +97,7 @@ class NodeIndex:
         mask = self.all
         for rule in selector.requirements:
             topology = self.by_name if fields else self.topology(rule.key)
-            # The last entry is the one that NO_DOMAIN indexes.
-            verdicts = np.array([*map(rule.accepts, topology.names), rule.accepts(None)])
-            mask = mask & verdicts[topology.array]
+            mask = mask & topology.verdicts(rule)[topology.array]
         return mask
 
     def _matching_any(self, terms: tuple[NodeTerm, ...]) -> Mask:

@@ -1,7 +1,7 @@
 """A placement as arrays, pod by pod, on which heuristics try things out."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,7 +23,9 @@ class Board:
     Each node also has a blank item of no size, so that a move is a swap with a blank.
     """
 
-    def __init__(self, judge: Judge, guard: Guard, placement: Placement) -> None:
+    def __init__(
+        self, judge: Judge, guard: Guard, placement: Placement, on_commit: Callable[[Change], None]
+    ) -> None:
         self.judge, self.guard, self.placement = judge, guard, placement
         self.rules, self.cluster = judge.rules, judge.rules.cluster
         self.nodes = len(self.cluster.nodes)
@@ -32,7 +34,7 @@ class Board:
         self._index_masks()
         self.move_cost = self.rules.move_cost / UNIT
         self.prices = self.cluster.prices / MICRO * self.rules.price_weight / WEIGHT
-        self.accepted: list[Change] = []
+        self._on_commit = on_commit
         self._start: dict[int, int] = {}  # where each item that has moved was at the last commit
 
     def _list_items(self) -> None:
@@ -171,7 +173,7 @@ class Board:
         self.placement.apply(change, -1)
         better = bool(change) and not self.overfull
         if better := better and self.judge.attempt(self.placement, change, admit=False):
-            self.accepted.append(change)
+            self._on_commit(change)
         else:
             for item, start in self._start.items():
                 self._record(item, start)

@@ -4,6 +4,7 @@ import copy
 import gc
 from collections import Counter
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -47,6 +48,10 @@ def search(
         gc.unfreeze()
 
 
+def _improve(seconds: float, clock: Clock, explorer: Explorer, worker: int) -> None:
+    explorer.improve(seconds, clock)
+
+
 class _Search:
     def __init__(
         self, rules: Rules, clock: Clock, progress: Callable[[Progress], None] | None
@@ -85,7 +90,8 @@ class _Search:
         if self.clock.counted:
             return self.clock.part()
         finishing = 3.2 * self.sequencing_seconds or _SECONDS_PER_STEP * self.pods
-        return self.clock.part(1, max(0, self.clock.left - finishing - 1e-5 * self.pods - 0.1))
+        finishing += 1e-5 * self.pods + min(0.1, self.clock.seconds / 10)
+        return self.clock.part(1, max(0, self.clock.left - finishing))
 
     def _solve_whole(self, share: float) -> bool:
         self._sequence()
@@ -114,14 +120,14 @@ class _Search:
         while (left := min(clock.left, self._usable().left)) > 0.02 and not self._at_bound():
             # Long enough to pay for forking and merging, and no stub of a round at the end.
             seconds = max(0.3, min(clock.seconds / 10, 2 + self.pods / 10_000))
-            part = clock.part(1, left if left < 1.5 * seconds else seconds)
-            self._round(lambda explorer, _, part=part: explorer.improve(part), part)  # type: ignore[misc]
+            part = clock.part(1, min(left, 2 * seconds))
+            self._round(partial(_improve, left if left < 1.5 * seconds else seconds, part), part)
             if self.clock.elapsed - self.sequenced_at > 10 * self.sequencing_seconds:
                 self._sequence()
         self._sequence()
 
     def _round(self, work: Callable[[Explorer, int], None], clock: Clock) -> None:
-        """Adopt the best worker's placement, then whatever else the others found that still helps."""
+        """Adopt the best worker's placement, then what else the others found that still helps."""
         self.rounds += 1
 
         def explore(number: int) -> _Result:

@@ -152,7 +152,7 @@ class Fleet:
 
 
 def _rounded(supply: Floats, need: Floats, costs: Floats, clock: Clock) -> Mask:
-    """Follow the linear program, and decide the nodes that it cares least about in whole numbers."""
+    """Follow the linear program, and decide in whole numbers the nodes it cares least about."""
     shares, reduced, _ = relax(supply, need, costs)
     chosen = shares > 1e-6
     undecided = chosen & (shares < 1 - 1e-6)

@@ -37,7 +37,7 @@ class Repacker:
         return placed
 
     def rebuild(self, padding: float, clock: Clock) -> bool:
-        """Choose the whole fleet afresh, with this share of spare room, for all pods that may fit."""
+        """Choose the whole fleet afresh, with this share of spare room, for all pods that fit."""
         board = self.board
         wanted = self._admitted(1, keep_placed=False)
         fleet = Fleet(board, wanted)
@@ -108,7 +108,7 @@ class Repacker:
         return keep & self.board.in_use()[:-1]
 
     def _admitted(self, share: float, keep_placed: bool) -> Mask:
-        """Choose the pods to place: by priority, and the smallest first, while all nodes hold them."""
+        """Choose the pods to place: by priority, then the smallest, while all nodes hold them."""
         board, placed = self.board, self._placed()
         if placed.all():
             return placed
