@@ -115,8 +115,12 @@ class Fragment:
             if facts.draining:
                 removed += len(facts.pods) - sum(self.total((group,), n) for n in facts.origin)
             elif not facts.pending:
-                removed += self.absent.get(group, self.fixed.absent.get(group, 0))
+                removed += self.waiting(group)
         return removed
+
+    def waiting(self, group: int) -> Expr:
+        """Count the group's replicas that end on no node."""
+        return self.absent.get(group, self.fixed.absent.get(group, 0))
 
     def strict(self, key: Hashable, leeway: Expr = 0) -> bool:
         """Whether the limit of this key holds in the input and has to go on holding."""

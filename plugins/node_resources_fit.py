@@ -77,8 +77,7 @@ class NodeResourcesFit(BuiltIn):
         nominees = cluster.nominated.get(node, ())
         for priority in sorted({cluster.groups[nominee].priority for nominee in nominees}):
             reserved = sum(
-                int(cluster.requests[nominee, resource])
-                * fragment.absent.get(nominee, fragment.fixed.absent.get(nominee, 0))
+                int(cluster.requests[nominee, resource]) * fragment.waiting(nominee)
                 for nominee in nominees
                 if cluster.groups[nominee].priority >= priority
             )

@@ -5,6 +5,7 @@ from collections.abc import Hashable, Iterator
 from functools import cache
 from typing import Annotated
 
+from ortools.sat.python.cp_model import LinearExpr
 from pydantic import Field
 
 from kubeplace.models.config import Settings
@@ -17,6 +18,7 @@ from kubeplace.plugins.interference import DEFAULT_MATRIX, InterferenceModel, Ma
 
 _COST_PER_ATTACK = 10_000  # 0.01 an hour
 _MOST_ATTACK = 10_000
+_MOST_MIXES = 330  # on one node: seven kinds at the default limit
 
 
 class SocketQuadArgs(Settings):
@@ -133,24 +135,54 @@ class SocketQuadPlugin(BuiltIn):
             arrival = fragment.arrival(cells)
             fragment.model.add(total <= self.args.max_pods).only_enforce_if(arrival)
             most = self.args.max_pods + fragment.baseline.get((node, None), 0)
-            costs: list[Expr] = []
-            for a, groups in members.items():
-                mates = {b: count - (a == b) for b, count in counts.items()}
+            for a in members:
                 if max(self.attack(a, b) for b in counts) * (most - 1) > self.most_attack:
-                    attack = sum(self.attack(a, b) * count for b, count in mates.items())
+                    attack = sum(self.attack(a, b) * (n - (a == b)) for b, n in counts.items())
                     present = fragment.at_least(counts[a])
                     over = fragment.at_least(attack, self.most_attack + 1)
                     fragment.limit((node, a), over, 0, present)
                     fragment.model.add_bool_or([~over, ~present, ~arrival])
-                # Each pod of the kind, if it is there, pays for its attacks on all the others.
-                price = sum(self._price(a, b) * count for b, count in mates.items())
-                dearest = max(self._price(a, b) for b in counts) * most
-                replicas = sum(len(self.cluster.groups[group].pods) for group in groups)
-                for nth in range(1, min(most, replicas) + 1):
-                    there = fragment.at_least(counts[a], nth)
-                    costs.append(fragment.above_zero(price, there, most=dearest))
-            fragment.charge(sum(costs))
-            self._encode_crowding(fragment, list(counts), total, sum(costs), most)
+            sizes = {
+                kind: sum(
+                    fragment.ceilings.get((g, node), 0) + fragment.fixed.count(g, node)
+                    for g in groups
+                )
+                for kind, groups in members.items()
+            }
+            if mixes := _mixes(sizes, most):
+                holders = (self.cluster.groups[g].holds_node for gs in members.values() for g in gs)
+                in_use = fragment.in_use(node) if all(holders) else 1
+                self._charge_mixes(fragment, counts, mixes, in_use)
+            else:
+                self._charge_pods(fragment, counts, sizes, most)
+
+    def _charge_mixes(
+        self, fragment: Fragment, counts: dict[int, Expr], mixes: list[Counter[int]], in_use: Expr
+    ) -> None:
+        """One literal for each mix that the node could run: no encoding bounds the cost better."""
+        chosen = [fragment.model.new_bool_var("") for _ in mixes]
+        fragment.model.add(LinearExpr.sum(chosen) <= in_use)
+        for kind, count in counts.items():
+            fragment.model.add(count == LinearExpr.weighted_sum(chosen, [m[kind] for m in mixes]))
+        prices = [
+            sum(self._price(a, b) * mix[a] * (mix[b] - (a == b)) for a in mix for b in mix)
+            for mix in mixes
+        ]
+        fragment.charge(LinearExpr.weighted_sum(chosen, prices))
+
+    def _charge_pods(
+        self, fragment: Fragment, counts: dict[int, Expr], sizes: dict[int, int], most: int
+    ) -> None:
+        """Each pod of a kind, if it is there, pays for its attacks on all the others."""
+        costs: list[Expr] = []
+        for a in counts:
+            price = sum(self._price(a, b) * (count - (a == b)) for b, count in counts.items())
+            dearest = max(self._price(a, b) for b in counts) * most
+            for nth in range(1, min(most, sizes[a]) + 1):
+                there = fragment.at_least(counts[a], nth)
+                costs.append(fragment.above_zero(price, there, most=dearest))
+        fragment.charge(sum(costs))
+        self._encode_crowding(fragment, list(counts), sum(counts.values()), sum(costs), most)
 
     def _encode_crowding(
         self, fragment: Fragment, kinds: list[int], total: Expr, cost: Expr, most: int
@@ -159,3 +191,17 @@ class SocketQuadPlugin(BuiltIn):
         cheapest = min(self._price(a, b) for a in kinds for b in kinds)
         for n in range(1, min(most, 16)):
             fragment.model.add(cost >= cheapest * (2 * n * total - n * (n + 1)))
+
+
+def _mixes(sizes: dict[int, int], most: int) -> list[Counter[int]]:
+    """List the ways to take from 1 to `most` pods of these kinds; none if there are too many."""
+    mixes: list[Counter[int]] = [Counter()]
+    for kind, size in sizes.items():
+        mixes = [
+            mix + Counter({kind: count})
+            for mix in mixes
+            for count in range(min(size, most - mix.total()) + 1)
+        ]
+        if len(mixes) > _MOST_MIXES:
+            return []
+    return mixes[1:]
