@@ -1,0 +1,92 @@
+"""kubeplace and the real kube-scheduler agree, and would not if a rule were wrong."""
+
+import pytest
+
+from kubeplace.models.node import Taint
+from kubeplace.optimizer.rules import Rules
+from kubeplace.plugins import node_ports
+from kubeplace.plugins.node_volume_limits import NodeVolumeLimits
+from kubeplace.plugins.pod_affinity import PodAffinity
+from kubeplace.plugins.pod_topology_spread import PodTopologySpread
+from kubeplace.plugins.registry import FILTERS
+from kubeplace.plugins.volume_binding import VolumeBinding
+from tests import builders as b
+from tests.differential.rounds import Round, agreement, cluster_for, key_of, our_answer
+from tests.tools.oracle import Oracle
+
+SEEDS = range(39)
+
+
+@pytest.fixture(scope="module")
+def oracle(k8s_bin):
+    with Oracle() as oracle:
+        yield oracle
+
+
+@pytest.fixture(scope="module")
+def asked(oracle):
+    trial = Round(oracle)
+    for seed in SEEDS:
+        trial.ask(f"seed {seed}", cluster_for(seed), running=3)
+    return trial
+
+
+def test_explain_gives_the_schedulers_feasible_nodes(asked):
+    assert asked.faults == []
+    assert min(asked.counts[kind] for kind in ("questions", "feasible", "rejected")) > 250
+    deciding = {kind.removeprefix("only ") for kind, count in asked.counts.items() if count}
+    assert deciding >= {plugin.name for plugin in FILTERS}
+
+
+def test_the_scheduler_accepts_every_step(oracle):
+    trial = Round(oracle)
+    for seed in range(100, 120):
+        objects = cluster_for(seed)
+        trial.plan(f"seed {seed}", objects, iterations=20, drain=["n0"] * (seed % 2))
+        trial.preempt(f"seed {seed}", objects, iterations=20)
+    assert trial.faults == []
+    assert all(trial.counts[kind] for kind in ("move", "bind", "evict", "preemptions"))
+
+
+def _tolerates_any_value(self, tolerations):
+    return any(t.key in ("", self.key) and t.effect in ("", self.effect) for t in tolerations)
+
+
+def _needs_a_partner(self, placement, rule, node, itself):
+    return all(placement.counts(t).get(t.topology.domain[node], 0) > itself for t in rule.partners)
+
+
+def _smallest_occupied(self, rule, counts):
+    return min(counts.values(), default=0)
+
+
+MISTAKES = {
+    "a toleration's value is ignored": (Taint, "tolerated_by", _tolerates_any_value),
+    "0.0.0.0 is an ordinary address": (node_ports, "_ANY_ADDRESS", "*"),
+    "no first-pod exception": (PodAffinity, "_content", _needs_a_partner),
+    "empty domains do not count": (PodTopologySpread, "_smallest", _smallest_occupied),
+    "nominated pods take no room": (Rules, "_nominees", lambda *_: []),
+    "leftover attachments are free": (NodeVolumeLimits, "_leftovers", lambda self: {}),
+    "a class provisions anywhere": (
+        VolumeBinding,
+        "_provisionable",
+        lambda self, spec: self.cluster.index.all,
+    ),
+}
+
+
+@pytest.mark.parametrize("mistake", MISTAKES)
+def test_a_wrong_rule_gives_a_wrong_answer(asked, monkeypatch, mistake):
+    monkeypatch.setattr(*MISTAKES[mistake])
+    assert any(
+        not agreement(our_answer(snapshot, key_of(pod)).feasible_nodes, pod)(nodes)
+        for snapshot, pod, nodes in asked.answers
+    )
+
+
+def test_a_wrong_rule_gives_a_refused_step(oracle):
+    pods = b.replicas("proxy", ["n1", "n2"], ports=[b.host_port(80)])
+    trial = Round(oracle)
+    trial.plan("ports off", [b.node("n1"), b.node("n2"), *pods], disable=["NodePorts"])
+    assert len(trial.faults) == 1
+    assert "didn't have free ports" in trial.faults[0]

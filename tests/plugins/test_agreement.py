@@ -1,0 +1,122 @@
+"""Each plugin's fragment and twin agree on validity, excess and cost."""
+
+import os
+import random
+from collections import Counter
+
+import pytest
+
+from kubeplace.models.placement import Scope
+from kubeplace.optimizer.score import Judge
+from kubeplace.plugins.base import overrides
+from kubeplace.plugins.registry import BUILT_IN
+from tests.builders import compiled
+from tests.plugins.agreement import compare
+from tests.random_clusters import FEATURES, random_cluster
+
+CLUSTERS = int(os.environ.get("KUBEPLACE_TEST_CLUSTERS", "12"))
+PLAIN = {"pending", "broken", "priorities", "terminating"}
+# For each plugin: what its clusters have, and the kinds of case that have to come up.
+TRIALS = {
+    "NodeUnschedulable": ({"lifecycle", "taints"}, "invalid"),
+    "TaintToleration": ({"taints"}, "invalid"),
+    "NodeAffinity": ({"selectors"}, "invalid excess"),
+    "NodeResourcesFit": ({"resources", "resized", "daemons", "nominated"}, "invalid excess"),
+    "NodePorts": ({"ports", "daemons"}, "invalid excess"),
+    "VolumeRestrictions": ({"volumes"}, "invalid"),
+    "NodeVolumeLimits": ({"volumes"}, "invalid excess"),
+    "VolumeBinding": ({"volumes"}, "invalid"),
+    "VolumeZone": ({"volumes"}, "invalid"),
+    "PodAntiAffinity": ({"anti-affinity", "namespaces"}, "invalid excess"),
+    "PodAffinity": ({"affinity", "namespaces"}, "invalid excess"),
+    "PodTopologySpread": ({"spread", "selectors", "taints"}, "invalid excess"),
+    "NodeLifecycle": ({"lifecycle"}, "invalid"),
+    "SharedClaims": ({"volumes"}, "invalid"),
+    "CrossNodePreemption": ({"budgets"}, "invalid"),
+    "NodeCost": ({"pinned", "daemons"}, "cost"),
+    "PreferNoSchedule": ({"soft", "taints"}, "cost"),
+    "PreferredNodeAffinity": ({"soft", "selectors"}, "cost"),
+    "PreferredPodAffinity": ({"soft", "namespaces"}, "cost"),
+    "PreferredPodAntiAffinity": ({"soft", "namespaces"}, "cost"),
+    "PreferredSpread": ({"soft", "selectors"}, "cost"),
+    "OndemandSpotBalancer": ({"spot"}, "invalid excess cost"),
+    "NodeResourcesAllocatable": ({"daemons"}, "cost"),
+    "SocketQuadPlugin": ({"categories"}, "invalid excess cost"),
+    "ReplicaSpread": (set(), "cost"),
+}
+QUAD = {"SocketQuadPlugin": {"args": {"maxPods": 3, "maxAttack": 4.4}}}
+
+
+def only(plugin, objects, **options):
+    """Compile with this one class, and with preemption, without which nobody is evicted."""
+    others = {other.name for other in BUILT_IN} - {plugin.name, "CrossNodePreemption"}
+    config = {"moveCost": 0, "plugins": QUAD}
+    return compiled(objects, plugins=[plugin], disable=others, config=config, **options)
+
+
+def whims(rng):
+    return rng.choice([{}, {}, {}, {"drain": ["n0"]}, {"headroom": 20}, {"max_moves": 2}])
+
+
+@pytest.mark.parametrize("plugin", BUILT_IN, ids=lambda plugin: plugin.__name__)
+def test_fragment_and_twin_agree(plugin):
+    features, wanted = TRIALS[plugin.__name__]
+    seen = Counter()
+    for seed in range(20 * CLUSTERS):
+        objects = random_cluster(seed, PLAIN | features, nodes=(2, 5), replicas=(1, 4), density=0.5)
+        rng = random.Random(seed)
+        options = whims(rng)
+        rules = only(plugin, objects, **options)
+        if any(type(active) is plugin for active in rules.plugins):
+            print("seed", seed)
+            found = compare(rules, rng, trials=5)
+            # These refuse placements by themselves, which says nothing about the plugin.
+            seen += found + Counter(clusters=1) - Counter(invalid=found["invalid"] * bool(options))
+        if seen["clusters"] >= CLUSTERS and all(seen[kind] for kind in ("valid", *wanted.split())):
+            return
+    pytest.fail(f"too few telling cases: {seen}")
+
+
+@pytest.mark.parametrize("nominated", [False, True])
+def test_all_plugins_together_agree(nominated):
+    """Only NodeResourcesFit encodes nominated pods; the search cuts the other cases off."""
+    seen = Counter()
+    for seed in range(2 * CLUSTERS):
+        print("seed", seed)
+        objects = random_cluster(seed, FEATURES if nominated else FEATURES - {"nominated"})
+        rng = random.Random(seed)
+        options = {"enable": ["NodeResourcesAllocatable"], "config": {"plugins": QUAD}}
+        seen += compare(compiled(objects, **options, **whims(rng)), rng, 5, exact=not nominated)
+    assert min(seen["valid"], seen["invalid"], seen["cost"]) > CLUSTERS / 2
+
+
+def test_a_fragment_that_forgets_its_rule_is_noticed(monkeypatch):
+    plugin = next(plugin for plugin in BUILT_IN if plugin.__name__ == "PodTopologySpread")
+    monkeypatch.setattr(plugin, "encode", lambda self, fragment: None)
+    with pytest.raises(AssertionError):
+        test_fragment_and_twin_agree(plugin)
+
+
+@pytest.mark.parametrize(
+    "plugin", [p for p in BUILT_IN if overrides(p(), "violations")], ids=lambda p: p.__name__
+)
+def test_an_admitted_move_breaks_nothing_unless_the_plugin_says_that_it_may(plugin):
+    moves = 0
+    for seed in range(CLUSTERS):
+        features = PLAIN | TRIALS[plugin.__name__][0]
+        rules = only(plugin, random_cluster(seed, features, density=0.5))
+        judge, state = Judge(rules), rules.origin.copy()
+        for group, facts in enumerate(rules.cluster.groups):
+            if facts.loose and not any(p.entangles(group) for p in rules.refusers(group)):
+                for source in facts.origin or [None]:
+                    leaves = {} if source is None else {(group, source): -1}
+                    state.apply(leaves)
+                    for target in rules.whole.nodes:
+                        if rules.admits(state, group, target):
+                            state.add(group, target)
+                            scope = Scope.of([*leaves, (group, target)])
+                            assert judge.score(state, scope), (seed, group, source, target)
+                            state.add(group, target, -1)
+                            moves += 1
+                    state.apply(leaves, -1)
+    assert moves > 5 * CLUSTERS
