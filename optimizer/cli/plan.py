@@ -31,7 +31,7 @@ def plan(
     kubeconfig: options.Kubeconfig = None,
     context: options.Context = None,
 ) -> None:
-    """Find the steps that make a cluster cheapest and rule-abiding.
+    """Find the steps to a cheaper, rule-abiding cluster.
 
     Changes nothing. Exits with 1 if a --drain node cannot be emptied.
     """

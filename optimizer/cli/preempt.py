@@ -38,7 +38,7 @@ def preempt(
     kubeconfig: options.Kubeconfig = None,
     context: options.Context = None,
 ) -> None:
-    """Find the least evictions that make room for a pending pod.
+    """Find the pods to evict for a pending pod.
 
     Victims may be on any nodes, and no pod is moved. Changes nothing. Exits with 1 if there is
     no way.

@@ -18,6 +18,8 @@ SCHEMAS = {
     "capacity-plan": "kubeplace.models.fleet:CapacityPlan",
     "scenarios": "kubeplace.models.sweep:Scenarios",
     "sweep": "kubeplace.models.sweep:Sweep",
+    "apply-result": "kubeplace.models.outcomes:ApplyResult",
+    "rebalance-result": "kubeplace.models.outcomes:RebalanceResult",
 }
 _NAMES = ", ".join(SCHEMAS)
 
