@@ -9,9 +9,9 @@ from kubeplace.optimizer.rules import Rules
 MALFORMED, PINNED, PREEMPTION = "Plan", "Pinned", "CrossNodePreemption"
 
 
-class Resolved(NamedTuple):
-    number: int  # from 1
-    pod: str
+class Shift(NamedTuple):
+    """What a step does, whichever replica it names."""
+
     group: int
     source: int | None
     target: int | None
@@ -19,6 +19,18 @@ class Resolved(NamedTuple):
     def change(self) -> dict[tuple[int, int], int]:
         ends = ((self.source, -1), (self.target, 1))
         return {(self.group, node): replicas for node, replicas in ends if node is not None}
+
+
+class Resolved(NamedTuple):
+    number: int  # from 1
+    pod: str
+    group: int
+    source: int | None
+    target: int | None
+
+    @property
+    def shift(self) -> Shift:
+        return Shift(self.group, self.source, self.target)
 
     def fault(self, plugin: str, reason: str) -> Fault:
         return Fault(step=self.number, pod=self.pod, plugin=plugin, reason=reason)
@@ -58,6 +70,9 @@ def resolve(
     if step.action == "evict" and (objection := _unjustified(rules, step, group, binds)):
         return fault(PREEMPTION, objection)
     source, target = (cluster.node_number.get(name or "") for name in (node, step.to))
+    if facts.resident and target in facts.origin:
+        reason = f"the pod was resized on {step.to}, and a return at another size is not modelled"
+        return fault(MALFORMED, reason)
     return Resolved(number, step.pod, group, source, target)
 
 
