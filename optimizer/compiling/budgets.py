@@ -3,18 +3,22 @@
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
-from kubeplace.models.pod import Pod
+from kubeplace.models.pod import Owner, Pod
 from kubeplace.models.results import Hold
 from kubeplace.models.snapshot import Budget, BudgetStatus, Snapshot
 
-_WITHOUT_SCALE = ("Job", "DaemonSet")
+_WITHOUT_SCALE = ("Job", "DaemonSet", "Node")
 
 
 @dataclass
 class Disruptions:
-    allowances: dict[str, int] = field(default_factory=dict)  # by budget
+    statuses: dict[Budget, BudgetStatus] = field(default_factory=dict)
     spends: dict[Pod, str] = field(default_factory=dict)
     refused: dict[Pod, Hold] = field(default_factory=dict)
+
+    @property
+    def allowances(self) -> dict[str, int]:
+        return {budget.key: status.allowed for budget, status in self.statuses.items()}
 
 
 def read_budgets(snapshot: Snapshot) -> Disruptions:
@@ -22,7 +26,7 @@ def read_budgets(snapshot: Snapshot) -> Disruptions:
     covering: dict[Pod, list[tuple[Budget, BudgetStatus]]] = defaultdict(list)
     for budget, pods in _covered(snapshot).items():
         status = budget.status or _status(snapshot, budget, pods)
-        result.allowances[budget.key] = status.allowed
+        result.statuses[budget] = status
         for pod in pods:
             covering[pod].append((budget, status))
     for pod, budgets in covering.items():
@@ -79,14 +83,7 @@ def _status(snapshot: Snapshot, budget: Budget, pods: list[Pod]) -> BudgetStatus
     elif any(pod.owner and pod.owner.kind in _WITHOUT_SCALE for pod in pods):
         expected = desired = 0
     else:
-        live = Counter(
-            snapshot.workload_of(p) for p in pods if not p.terminating and not p.finished
-        )
-        expected = sum(
-            snapshot.workloads[owner].replicas if owner in snapshot.workloads else count
-            for owner, count in live.items()
-            if owner
-        )
+        expected = _scale(snapshot, pods)
         if budget.max_unavailable is not None:
             desired = max(0, expected - _of(budget.max_unavailable, expected))
         elif budget.min_available is not None:
@@ -94,6 +91,19 @@ def _status(snapshot: Snapshot, budget: Budget, pods: list[Pod]) -> BudgetStatus
         else:
             expected = desired = 0
     return BudgetStatus(max(0, healthy - desired) if expected else 0, healthy, desired)
+
+
+def _scale(snapshot: Snapshot, pods: list[Pod]) -> int:
+    """Sum the replicas that the pods' controllers want; for one not in the input, its live pods."""
+    live: Counter[Owner] = Counter()
+    for pod in pods:
+        top = snapshot.workload_of(pod)
+        if owner := top if top in snapshot.workloads else pod.owner:
+            live[owner] += not pod.terminating and not pod.finished
+    return sum(
+        snapshot.workloads[owner].replicas if owner in snapshot.workloads else count
+        for owner, count in live.items()
+    )
 
 
 def _of(amount: int | str, scale: int) -> int:

@@ -1,7 +1,7 @@
 """Which pods may be touched and which nodes removed, by their owners, volumes and marks."""
 
 import re
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 
 from kubeplace.models.config import Config
 from kubeplace.models.node import Node
@@ -12,7 +12,6 @@ PINNED = "kubeplace/pinned"
 _DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt"
 _SAFE_TO_EVICT = "cluster-autoscaler.kubernetes.io/safe-to-evict"
 _DO_NOT_MOVE = {
-    PINNED: "true",
     _SAFE_TO_EVICT: "false",
     _DO_NOT_DISRUPT: "true",
     "karpenter.sh/do-not-evict": "true",
@@ -54,12 +53,18 @@ def protection(pod: Pod, node: Node) -> Hold | None:
         return Hold(reason="is a DaemonSet or mirror pod, which goes with its node")
     if pod.terminating:
         return Hold(reason="is terminating")
-    if key := _mark(pod, _DO_NOT_MOVE) or _timed_protection(pod):
+    if key := _pinned(pod) or _mark(pod, _DO_NOT_MOVE) or _timed_protection(pod):
         return Hold(reason=f"is marked {key}", release=f"remove {key} from the pod")
     if _mark(node, {_DO_NOT_DISRUPT: "true"}):
         release = f"remove {_DO_NOT_DISRUPT} from the node"
         return Hold(reason=f"is on a node marked {_DO_NOT_DISRUPT}", release=release)
     return None
+
+
+def _pinned(pod: Pod) -> str | None:
+    """Any value but "false" pins: whoever wrote "yes" did not mean that the pod may move."""
+    values = (marks.get(PINNED, "false") for marks in (pod.annotations, pod.labels))
+    return PINNED if any(value.strip().lower() != "false" for value in values) else None
 
 
 def _timed_protection(pod: Pod) -> str | None:
@@ -68,7 +73,7 @@ def _timed_protection(pod: Pod) -> str | None:
         return None
     if pod.started and re.fullmatch(f"(?:{_DURATION_PART})+", value):
         seconds = sum(float(n) * _SECONDS[unit] for n, unit in re.findall(_DURATION_PART, value))
-        if datetime.now(UTC) - pod.started.astimezone(UTC) > timedelta(seconds=seconds):
+        if (datetime.now(UTC) - pod.started.astimezone(UTC)).total_seconds() > seconds:
             return None
     return _DO_NOT_DISRUPT  # also for a value that we cannot read: its author meant to protect
 
