@@ -39,6 +39,12 @@ class Combiner:
         self.victims = {priority: sum(counts) for priority, counts in by_priority.items()}
         # How many victims of each priority the pending pods seen so far have a right to.
         self.justified = Counter() if exact else problem.evicted_by_priority()
+        self.levels: dict[int, list[int]] = defaultdict(list)  # pending groups, by priority
+        for group in sorted(problem.fragment.absent, key=lambda group: -groups[group].priority):
+            if groups[group].pending:
+                self.levels[groups[group].priority].append(group)
+        # Until the victims are settled, none may be taken for pods that do not preempt.
+        self.provisos: list[tuple[Expr, int]] = []
 
     def solve(self, clock: Clock) -> Outcome:
         problem = self.problem
@@ -51,6 +57,7 @@ class Combiner:
         for tier in problem.victim_tiers[:1]:
             self._settle(tier, clock.part(0.4))
         self._settle_priorities(clock)
+        self._use_spare_room(clock.part(0.3))
         self._settle(problem.excess, clock.part(0.5))
         self._settle(problem.cost, clock.part(0.95), nonnegative=False)
         proven = self.proven
@@ -76,27 +83,40 @@ class Combiner:
 
         Returns the priority below which the last one's victims are still to be minimized.
         """
-        cluster, absent = self.problem.rules.cluster, self.problem.fragment.absent
-        levels: dict[int, list[int]] = defaultdict(list)
-        for group in absent:
-            if cluster.groups[group].pending:
-                levels[cluster.groups[group].priority].append(group)
-        for turn, priority in enumerate(sorted(levels, reverse=True)):
-            share = 1 / (len(levels) - turn + 0.5)
-            meek = [g for g in levels[priority] if not cluster.pod(g).spec.preempts]
-            left_out = sum(absent[group] for group in levels[priority])
-            if not self.victims or len(meek) == len(levels[priority]):
-                self._settle(left_out, clock.part(share), self.justified)
+        for turn, (priority, groups) in enumerate(self.levels.items()):
+            share = 1 / (len(self.levels) - turn + 0.5)
+            meek = [group for group in groups if not self._preempts(group)]
+            if not self.victims or meek == groups:
+                self._settle(self._left_out(groups), clock.part(share), self.justified)
+            if not self.victims:
                 continue
-            if meek:  # no victim may be taken to place more of those that do not preempt
-                meek_left_out = sum(absent[group] for group in meek)
-                least = self._minimize(meek_left_out, clock.part(share / 2), self.justified)
-                self.model.add(meek_left_out >= (least or 0))
-            self._settle(left_out, clock.part(share), self.justified, priority)
-            if turn + 1 == len(levels):
-                return priority
-            self._justify(priority, clock.part(share))
+            if meek:
+                least = self._minimize(self._left_out(meek), clock.part(share / 2), self.justified)
+                self.provisos.append((self._left_out(meek), least or 0))
+            if meek != groups:
+                self._settle(self._left_out(groups), clock.part(share), self.justified, priority)
+                if turn + 1 == len(self.levels):
+                    return priority
+                self._justify(priority, clock.part(share))
         return -float("inf")
+
+    def _preempts(self, group: int) -> bool:
+        return self.problem.rules.cluster.pod(group).spec.preempts
+
+    def _left_out(self, groups: Iterable[int]) -> Expr:
+        return sum(self.problem.fragment.absent[group] for group in groups)
+
+    def _use_spare_room(self, clock: Clock) -> None:
+        """What victims free beyond their preemptors' need may serve a drain, or any pending pod."""
+        if not self.solution or not self._value(sum(self.victims.values())):
+            return
+        provisos, self.provisos = self.provisos, []
+        for groups in self.levels.values() if provisos else ():
+            preemptors = self._left_out(filter(self._preempts, groups))
+            self.model.add(preemptors <= self._value(preemptors))
+        self._settle(self.problem.draining, clock.part(0.5))
+        for groups in self.levels.values() if provisos else ():
+            self._settle(self._left_out(groups), clock.part(0.5))
 
     def _justify(self, priority: int, clock: Clock) -> None:
         """Find the least victims that the pods placed so far need, without settling on them."""
@@ -146,6 +166,8 @@ class Combiner:
         for priority, count in self.victims.items():
             if caps is not None and priority >= free_below:
                 model.add(count <= caps[priority])
+        for left_out, least in self.provisos:
+            model.add(left_out >= least)
         model.minimize(value)
         self._hint(model)
         solver = self._solver()

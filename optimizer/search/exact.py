@@ -1,21 +1,21 @@
 """Solves a small cluster as one model, to a proof where time allows."""
 
-from collections.abc import Collection
-
-from kubeplace.models.placement import Cell, Placement
+from kubeplace.models.placement import Placement
 from kubeplace.optimizer.clock import Clock
 from kubeplace.optimizer.rules import Rules
 from kubeplace.optimizer.search.combiner import Combiner
+from kubeplace.optimizer.search.cuts import cut_refused, forbid
 from kubeplace.optimizer.search.incumbent import Incumbent
 from kubeplace.optimizer.search.subproblem import Subproblem, open_cells
 from kubeplace.optimizer.sequencing.sequencer import Route
 from kubeplace.optimizer.sequencing.tasks import NOWHERE
-from kubeplace.plugins.base import overrides
+from kubeplace.plugins.base import BuiltIn, overrides
 
 # An end state that steps cannot reach is cut off: first alone, then with all that place the stuck
 # groups alike, and at last with all that make one of the stuck moves.
 _NARROW_CUTS, _GROUP_CUTS, _ALL_CUTS = 4, 16, 30
 _PARKING_CUTS = 3
+_ONE_WORKER_UP_TO = 200  # variables. Racing workers would pick among equal plans by chance.
 
 
 def model_size(rules: Rules) -> int:
@@ -29,18 +29,28 @@ def solve_whole(incumbent: Incumbent, clock: Clock, seed: int, workers: int) -> 
     """Offer the best end states to the incumbent. Returns whether more time is of no use."""
     rules, start = incumbent.rules, incumbent.route.reached.copy()
     problem = Subproblem(rules, start, open_cells(rules, start, *rules.whole))
-    # The model speaks for a plugin only if the plugin has a fragment.
-    complete = all(overrides(p, "encode") for p in (*rules.checkers, *rules.weights))
-    for cuts in range(_ALL_CUTS):
+    if len(problem.start) <= _ONE_WORKER_UP_TO:
+        workers = 1
+    # The model speaks for a cost, or for a rule that is broken already, only through a fragment.
+    scored = (*rules.weights, *(plugin for plugin, _ in rules.broken))
+    complete = all(overrides(plugin, "encode") for plugin in scored)
+    sound, cuts = complete, 0
+    while cuts < _ALL_CUTS:
         change, proven = Combiner(problem, seed, workers, exact=True).solve(clock)
         if change is None:
-            return proven
+            return proven and complete
         end = start.copy()
         end.apply(change)
+        if refusing := cut_refused(problem, end, dict(end.differences(rules.origin))):
+            # Such a cut takes a plugin at its word, which is no proof if the plugin is a user's.
+            sound &= all(isinstance(plugin, BuiltIn) for plugin in refusing)
+            if not clock.left:
+                return False
+            continue
         score = incumbent.judge.score(end)
         if score is None:
             return False
-        if proven and complete and not cuts:
+        if proven and sound and not cuts:
             incumbent.optimum = score
         if incumbent.optimal and cuts and (score.tiers > incumbent.end_score.tiers):
             return True
@@ -49,7 +59,8 @@ def solve_whole(incumbent: Incumbent, clock: Clock, seed: int, workers: int) -> 
         if settled or not proven or (incumbent.optimal and cuts >= _PARKING_CUTS):
             return proven and complete
         _cut(problem, end, route, cuts)
-    return True
+        cuts += 1
+    return complete
 
 
 def _cut(problem: Subproblem, end: Placement, route: Route | None, cuts: int) -> None:
@@ -63,13 +74,4 @@ def _cut(problem: Subproblem, end: Placement, route: Route | None, cuts: int) ->
         fragment.model.add(fragment.count[group, node] <= most)
         return
     blamed = {task.group for task in stuck or parked} if cuts >= _NARROW_CUTS or not stuck else None
-    _forbid(problem, end, [cell for cell in fragment.count if not blamed or cell[0] in blamed])
-
-
-def _forbid(problem: Subproblem, end: Placement, cells: Collection[Cell]) -> None:
-    differences = []
-    for cell in cells:
-        differs = problem.model.new_bool_var("")
-        problem.model.add(problem.fragment.count[cell] != end.count(*cell)).only_enforce_if(differs)
-        differences.append(differs)
-    problem.model.add_bool_or(differences)
+    forbid(problem, end, [cell for cell in fragment.count if not blamed or cell[0] in blamed])
