@@ -9,6 +9,7 @@ from kubeplace.optimizer.clock import Clock
 from kubeplace.optimizer.preemption.prospects import Prospect, Prospects
 from kubeplace.optimizer.score import Judge
 from kubeplace.optimizer.search.combiner import Combiner, Outcome
+from kubeplace.optimizer.search.cuts import cut_refused
 from kubeplace.optimizer.search.subproblem import Subproblem
 from kubeplace.plugins.cross_node_preemption import VictimScore, victim_score
 
@@ -41,16 +42,28 @@ def best_victims(
     while waiting and clock.left:
         batch, waiting = waiting[:size], waiting[size:]
         problem = _model(prospects, batch, score)
-        found = Combiner(problem, seed).solve(clock)
+        found = _solve(problem, placement, seed, clock)
         if found.change and judge.attempt(placement, found.change):
             placement.apply(found.change, -1)
             best, score = found.change, _score(prospects, found.change)
             waiting = [prospect for prospect in waiting if prospect.bound < score]
         elif found.change:
-            proven = False  # a twin refuses what the fragments allow
+            proven = False
         proven &= found.proven
         size = min(2 * size, _LARGEST_BATCH)
     return Outcome(best, proven and not waiting)
+
+
+def _solve(problem: Subproblem, placement: Placement, seed: int, clock: Clock) -> Outcome:
+    """Solve until the twins agree, which they may not if a plugin has no fragment."""
+    while clock.left:
+        found = Combiner(problem, seed).solve(clock)
+        placement.apply(found.change or {})
+        refused = found.change and cut_refused(problem, placement, found.change)
+        placement.apply(found.change or {}, -1)
+        if not refused:
+            return found
+    return Outcome(None, False)
 
 
 def _best_free_node(

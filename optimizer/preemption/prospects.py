@@ -50,7 +50,8 @@ class Prospects:
                 if named is None:
                     concerned = filter(plugin.concerns, range(len(self.groups)))
                     named = [Blockers(cluster.tally(concerned, cluster.index.whole), 0)]
-                yield from named
+                # Nobody has to go for a rule that admits the pod as things are.
+                yield from (Blockers(t, must_go * (plugin in refusing)) for t, must_go in named)
 
     def _cells(self, tally: Tally, node: int) -> list[Cell]:
         if tally not in self._domains:
