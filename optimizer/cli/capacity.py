@@ -34,6 +34,10 @@ _Survive = Annotated[
     Literal["node", "zone"] | None,
     Option("--survive", help="Every pod keeps a place after the loss of any one of these."),
 ]
+_MaxMoves = Annotated[
+    int | None,
+    Option("--max-moves", metavar="0", help="After a loss, the other pods must stay in place."),
+]
 _KeepNodes = Annotated[bool, Option("--keep-nodes", help="Say what to add to the input's nodes.")]
 _Scale = Annotated[
     float, Option("--scale", metavar="FACTOR", help="Multiply each workload's replicas.")
@@ -61,6 +65,7 @@ def capacity(
     types: _Types = None,
     arch: _Arch = None,
     survive: _Survive = None,
+    max_moves: _MaxMoves = None,
     keep_nodes: _KeepNodes = False,
     scale: _Scale = 1,
     node_fee: _NodeFee = 0,
@@ -101,6 +106,7 @@ def capacity(
                 "config": config,
                 "enable": enable or (),
                 "disable": disable or (),
+                "max_moves": max_moves,
                 "headroom": headroom,
                 "replicas": replicas,
                 "time_limit": time_limit,

@@ -30,6 +30,7 @@ from kubeplace.optimizer.sizing.sizer import Sizer
 Names = str | Iterable[str] | None  # a string may hold several, with commas between
 MAX_ZONES, MAX_OFFERS = 16, 100_000
 _ONE_ZONE = "a"
+_DISK = "ephemeral-storage"
 _LABEL_VALUE = re.compile(r"[A-Za-z0-9]([\w.-]{0,61}[A-Za-z0-9])?", re.ASCII)
 _FINISH_SECONDS_PER_POD = 2.5e-4
 
@@ -86,6 +87,7 @@ def size(snapshot: Snapshot, wishes: Wishes, options: Keywords) -> tuple[Capacit
     catalog, names = run.options.catalog, _zones(zones, snapshot, survive, keep_nodes)
     arches, rows = _types(catalog, types, arch, demand)
     notices: list[str] = []
+    rows = _with_disks(rows, demand, notices)
     today = None
     if snapshot.nodes:
         today = sum(node_prices(snapshot.nodes, catalog, notices)) / MICRO
@@ -108,14 +110,28 @@ def size(snapshot: Snapshot, wishes: Wishes, options: Keywords) -> tuple[Capacit
     return describe_fleet(sizer, today)
 
 
+def _with_disks(rows: list[InstanceType], demand: Demand, notices: list[str]) -> list[InstanceType]:
+    """Price lists seldom give a disk, since its size is chosen apart from the type."""
+    pods = (*demand.pods, *demand.daemons, *demand.kept.pods)
+    asked = sum(amount for pod in pods for name, amount in pod.spec.requests if name == _DISK)
+    if not asked or any(_DISK in row.allocatable for row in rows):
+        return rows
+    notices.append(
+        f"The catalog gives no {_DISK}, so each node's disk is taken to be large enough."
+    )
+    return [replace(row, allocatable={**row.allocatable, _DISK: asked}) for row in rows]
+
+
 def _check(run: Run, survive: object, node_fee: object, max_types: object) -> None:
-    for name in ("drain", "max_moves", "hold"):
+    for name in ("drain", "hold"):
         if run.keywords.get(name) not in (None, (), []):
             raise TypeError(f"unexpected keyword argument {name!r}")
     if not run.options.catalog:
         raise InputError(
             "--catalog: is missing. Give the CSV file of the types that can be bought."
         )
+    if run.options.max_moves:
+        raise InputError("--max-moves: capacity takes only 0, for no moves after a loss.")
     if survive not in (None, "node", "zone"):
         raise InputError(f"--survive: {shown(survive)} is neither node nor zone.")
     if not (isinstance(node_fee, int | float) and 0 <= node_fee <= MAX_PRICE):

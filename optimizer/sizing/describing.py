@@ -123,7 +123,7 @@ def _notices(sizer: Sizer, rules: Rules, losses: list[Loss]) -> Iterator[str]:
         yield (
             f"After the loss of {listed(crowded)}, room for the displaced pods was found only by "
             "moving others, which kube-scheduler does not do. `kubeplace plan` finds such moves; "
-            "--headroom leaves slack."
+            "--max-moves 0 asks for a fleet that needs none."
         )
     volumes = rules.cluster.snapshot.storage.volumes
     if sizer.trials.survive == "zone" and any(name.startswith("assumed.") for name in volumes):

@@ -1,14 +1,16 @@
 """What to add to a fleet that left pods out, and why nothing would help."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from functools import cache
 
 import numpy as np
 
+from kubeplace.models.node import ZONE
 from kubeplace.models.topology import Mask
 from kubeplace.optimizer.clock import Clock
 from kubeplace.optimizer.describing.obstacles import Obstacles
-from kubeplace.optimizer.sizing.market import Market, fitting, free_room
+from kubeplace.optimizer.sizing.market import Market, fitting, free_room, reworded
 from kubeplace.optimizer.sizing.needs import Needs, Row
 from kubeplace.optimizer.sizing.offers import Offer
 from kubeplace.optimizer.sizing.packing import Packing, seeded
@@ -24,6 +26,7 @@ class Shortfall:
     ) -> None:
         self.market, self.offers, self.fleet = market, offers, failure.fleet
         self.rules = site.rules({**failure.fleet, **site.buy(offers)}, failure.pods, failure.lost)
+        self.zone_keys = site.zone_keys
         self.first = len(self.rules.cluster.nodes) - len(offers)
         self.placement = seeded(self.rules, failure.hosts)
         self.free = free_room(self.rules, self.placement)
@@ -48,10 +51,28 @@ class Shortfall:
 
     def remedy(self, max_types: int | None, padding: float, clock: Clock) -> list[Offer]:
         """Choose cheap nodes for the pods that an empty node would take."""
-        needs = Needs(self.rules, self.free, self.waiting, self.masks)
-        rows = [Row(row.supply[self.first :], *row[1:]) for row in needs.rows()]
+        rows = [row._replace(supply=row.supply[self.first :]) for row in self._rows()]
         bought = {offer.type.name for offer in self.fleet.values()}
         return Program(self.offers, rows, max_types, bought).good(padding, clock) or []
+
+    def _rows(self) -> Iterator[Row]:
+        """A zone that a spread closes for the next replica opens again for a later one."""
+        cluster, masks = self.rules.cluster, dict(self.masks)
+        zones = cluster.index.topology(ZONE)
+        spot = np.array([node.is_spot for node in cluster.nodes], dtype=bool)
+        shares: dict[int, dict[int, int]] = defaultdict(dict)  # by zone and group
+        for group, replicas in self.waiting.items():
+            spreads = cluster.pod(group).spec.spread
+            if any(spread.hard and spread.topology_key in self.zone_keys for spread in spreads):
+                masks[group] = self._fitting(group) & np.isin(spot, spot[self.masks[group]])
+                admitting = set(zones.array[self.masks[group]].tolist())
+                every = sorted(set(zones.array[masks[group]].tolist()))
+                for turn, zone in enumerate(sorted(every, key=lambda zone: zone not in admitting)):
+                    shares[zone][group] = (replicas + len(every) - 1 - turn) // len(every)
+        yield from Needs(self.rules, self.free, self.waiting, masks).rows()
+        for zone, counts in shares.items():
+            within = {group: masks[group] & (zones.array == zone) for group in counts}
+            yield from Needs(self.rules, self.free, counts, within).rows()
 
     def roomy(self) -> list[Offer]:
         """Choose the largest nodes for the pods left out, where their partners could join them."""
@@ -81,7 +102,7 @@ class Shortfall:
             why = obstacles.why_not(group, nodes if nodes.any() else None)
             if why is None or self.masks[group].any():
                 return otherwise
-            return why if groups[group].hold else f"no further node would take it: {why}"
+            return why if groups[group].hold else f"no further node would take it: {reworded(why)}"
 
         return {
             pod.key: reason(group)

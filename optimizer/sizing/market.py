@@ -1,5 +1,6 @@
 """Asks the rules what each offer could hold, and keeps the types that no other beats."""
 
+import re
 from collections import defaultdict
 from collections.abc import Collection, Hashable, Sequence
 from dataclasses import dataclass, replace
@@ -79,7 +80,7 @@ def survey(site: Site, offers: Sequence[Offer], pods: Sequence[Pod]) -> Market:
             fits = fitting(rules, free, number) & usable
             useful |= fits
             if group.pending and not (group.loose and fits.any()):
-                reason = _why_not(rules, number, len(offers))
+                reason = _why_not(rules, number, usable)
                 refused |= dict.fromkeys((pod.key for pod in group.pods), reason)
     signatures = _signatures(site, rules)
     # Room beyond what all the pods ask for is worth nothing.
@@ -148,11 +149,27 @@ def _unbeaten(types: list[tuple[list[float], list[int]]]) -> list[int]:
     return offers
 
 
-def _why_not(rules: Rules, group: int, offers: int) -> str:
+def _why_not(rules: Rules, group: int, usable: Mask) -> str:
     if hold := rules.cluster.groups[group].hold:
         return hold.reason
-    reason = Obstacles(rules, rules.origin).why_not(group) or "its daemons overfill every type"
-    return f"no type holds it{'' if offers else ', as none is on offer'}: {reason}"
+    if not usable.any():
+        return "no type is on offer that holds even its own daemons"
+    reason = reworded(Obstacles(rules, rules.origin).why_not(group, usable) or "")
+    if (
+        "NodeAffinity" in reason
+        and not rules.cluster.index.selected_by(rules.cluster.pod(group).spec).any()
+    ):
+        reason += (
+            ". Spot is bought only for a workload's kubeplace/spot-percent"
+            if "spot" in reason.lower()
+            else ". Check --zones, --types and --arch, or add the label to the catalog"
+        )
+    return f"no type holds it: {reason}"
+
+
+def reworded(reason: str) -> str:
+    """Drop the counts of nodes, which mean nothing where there is one of each offer."""
+    return re.sub(r" \(\d+ nodes?\)", "", reason).replace("no node has", "none has")
 
 
 def unspread(pods: Sequence[Pod], keys: Collection[str]) -> list[Pod]:

@@ -25,6 +25,7 @@ class Row(NamedTuple):
     supply: Floats  # by node
     need: float
     divisible: bool = False  # cpu or memory, of which packing wastes some
+    unless_alone: Mask | None = None  # as a spare row, it holds only with two of these nodes
 
 
 class Part(NamedTuple):
@@ -33,6 +34,15 @@ class Part(NamedTuple):
     group: int
     nodes: Mask
     replicas: int
+
+
+class _Limit(NamedTuple):
+    """The least and the most of some groups' pods in any one of their zones."""
+
+    groups: list[int]
+    zones: list[Mask]
+    least: int
+    most: int
 
 
 class Needs:
@@ -71,42 +81,79 @@ class Needs:
         if members:
             yield from self._pooled(parts)
 
-    def zonal(self, keys: Collection[str], with_spreads: bool) -> Iterator[Row]:
+    def zonal(self, keys: Collection[str], lost: Mask | None = None) -> Iterator[Row]:
         """Pods that spread over zones, or avoid each other there, need room in several."""
-        parts: dict[int, list[Part]] = {}
-        for groups, zones, least, most in self._zone_limits(keys, with_spreads):
+        limits = [*self._spreads(keys, lost), *self._exclusions(keys)]
+        for groups, zones, least, most in limits:
             places, total = self._places(groups), sum(self.replicas[group] for group in groups)
             for zone in zones:
                 yield Row(places * zone, least)
                 yield Row(places * ~zone, total - most)
-            if parts.keys().isdisjoint(groups):  # no pod may be counted twice
-                parts |= {group: [] for group in groups}
-                parts[groups[0]] = [p for zone in zones for p in self._alike(groups, zone, least)]
-        yield from self._pooled([part for found in parts.values() for part in found])
+        yield from self._pooled(self._shares(limits))
 
-    def _zone_limits(
-        self, keys: Collection[str], with_spreads: bool
-    ) -> Iterator[tuple[list[int], list[Mask], int, int]]:
-        """Yield groups, their zones, and the least and the most of their pods in any one."""
+    def zonal_spare(self, keys: Collection[str]) -> Iterator[Row]:
+        """The same after the loss of a node, which ends its zone as a domain if it was alone."""
+        limits = [
+            limit
+            for limit in self._spreads(keys, None)
+            if np.logical_or.reduce(limit.zones).all() and limit.least
+        ]
+        zones = {zone.tobytes(): zone for limit in limits for zone in limit.zones}
+        shares = self._shares(limits)
+        for zone in zones.values():
+            rows = [*self._pooled([part for part in shares if not (part.nodes & ~zone).any()])]
+            rows += [
+                Row(self._places(limit.groups) * zone, limit.least)
+                for limit in limits
+                if any(np.array_equal(zone, own) for own in limit.zones)
+            ]
+            yield from (row._replace(unless_alone=zone) for row in rows)
+        for groups, others, _, most in self._exclusions(keys):
+            total = sum(self.replicas[group] for group in groups)
+            yield from (Row(self._places(groups) * ~zone, total - most) for zone in others)
+
+    def _shares(self, limits: Sequence[_Limit]) -> list[Part]:
+        """Tie to each zone the pods that it must have, whether by a limit or by their masks."""
+        counted: set[int] = set()
+        parts = []
+        for groups, zones, least, _ in limits:
+            if least and counted.isdisjoint(groups):  # no pod may be counted twice
+                counted.update(groups)
+                parts += [part for zone in zones for part in self._alike(groups, zone, least)]
+        others = self.replicas.keys() - counted if parts else set()
+        return parts + [Part(g, self.masks[g], self.replicas[g]) for g in sorted(others)]
+
+    def _spreads(self, keys: Collection[str], lost: Mask | None) -> Iterator[_Limit]:
+        if not any(isinstance(plugin, PodTopologySpread) for plugin in self.rules.plugins):
+            return
+        for rule in spread_rules(self.cluster, hard=True):
+            groups, topology = sorted(rule.counted.groups), rule.counted.topology
+            alone = rule.owners.groups == rule.counted.groups <= self.replicas.keys()
+            if topology.key not in keys or not alone or len(topology.members) < 2:
+                continue
+            zones, skew = (
+                [topology.array == zone for zone in topology.members],
+                rule.spread.max_skew,
+            )
+            total = sum(self.replicas[group] for group in groups)
+            if lost is not None:
+                # Only if every zone must have had a node are the others known to be domains.
+                if total <= skew * (len(zones) - 1):
+                    continue
+                zones = [zone for zone in zones if (zone & ~lost).any()]
+            slack = skew * (len(zones) - 1)
+            least = max(0, -((slack - total) // len(zones)))
+            yield _Limit(groups, zones, least, (total + slack) // len(zones))
+
+    def _exclusions(self, keys: Collection[str]) -> Iterator[_Limit]:
         for plugin in self.rules.plugins:
-            if isinstance(plugin, PodTopologySpread) and with_spreads:
-                for rule in spread_rules(self.cluster, hard=True):
-                    groups, topology = sorted(rule.counted.groups), rule.counted.topology
-                    zones, skew = len(topology.members), rule.spread.max_skew
-                    alone = rule.owners.groups == rule.counted.groups <= self.replicas.keys()
-                    if topology.key in keys and alone and zones > 1:
-                        total = sum(self.replicas[group] for group in groups)
-                        least = max(0, -((skew * (zones - 1) - total) // zones))
-                        most = (total + skew * (zones - 1)) // zones
-                        yield groups, [topology.array == z for z in topology.members], least, most
-            elif isinstance(plugin, PodAntiAffinity):
-                for avoiding in plugin.rules:
-                    groups = sorted(avoiding.owners.groups & self.replicas.keys())
-                    topology = avoiding.owners.topology
-                    if topology.key in keys and avoiding.own and groups and topology.labelled.all():
-                        masks = [topology.array == zone for zone in topology.members]
-                        total = sum(self.replicas[group] for group in groups)
-                        yield groups, masks, int(total >= len(masks)), 1
+            for rule in plugin.rules if isinstance(plugin, PodAntiAffinity) else ():
+                groups = sorted(rule.owners.groups & self.replicas.keys())
+                topology = rule.owners.topology
+                if topology.key in keys and rule.own and groups and topology.labelled.all():
+                    zones = [topology.array == zone for zone in topology.members]
+                    total = sum(self.replicas[group] for group in groups)
+                    yield _Limit(groups, zones, int(total >= len(zones)), 1)
 
     def _alike(self, groups: Sequence[int], nodes: Mask, replicas: int) -> list[Part]:
         """Stand for any of these groups' pods, if they all ask for the same."""

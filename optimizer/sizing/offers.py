@@ -13,7 +13,7 @@ _OS_KEYS = ("kubernetes.io/os", "beta.kubernetes.io/os")
 _TYPE_KEYS = (INSTANCE_TYPE, "beta.kubernetes.io/instance-type")
 _ZONE_KEYS = (ZONE, "failure-domain.beta.kubernetes.io/zone")
 _REGION_KEYS = ("topology.kubernetes.io/region", "failure-domain.beta.kubernetes.io/region")
-_CAPACITY_TYPE = "karpenter.sh/capacity-type"
+CAPACITY_TYPE = "karpenter.sh/capacity-type"
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -69,10 +69,10 @@ def list_offers(
         own = Node(row.name, {}, row.labels)
         labels = shared | dict.fromkeys(ARCH_KEYS, row.arch) | dict.fromkeys(_TYPE_KEYS, row.name)
         prices = {own.is_spot: row.price}
-        if row.spot_price is not None and (own.is_spot or _CAPACITY_TYPE not in row.labels):
+        if row.spot_price is not None and (own.is_spot or CAPACITY_TYPE not in row.labels):
             prices[True] = row.spot_price
         for spot, price in prices.items():
-            kind = {_CAPACITY_TYPE: "spot" if spot else "on-demand"}
+            kind = {CAPACITY_TYPE: "spot" if spot else "on-demand"}
             for zone in zones if with_spot or not spot else ():
                 if own.zone in (None, zone):
                     every = {**labels, **kind, **dict.fromkeys(keys, zone), **row.labels}

@@ -7,11 +7,12 @@ import numpy as np
 
 from kubeplace.models.node import HOSTNAME
 from kubeplace.models.pod import Pod
+from kubeplace.models.topology import Mask
 from kubeplace.optimizer.sizing.market import Market, fitting, free_room, unspread
 from kubeplace.optimizer.sizing.needs import Needs, Row
 from kubeplace.optimizer.sizing.offers import Offer
 from kubeplace.optimizer.sizing.program import Program
-from kubeplace.optimizer.sizing.trials import Outage, Trials
+from kubeplace.optimizer.sizing.trials import Trials
 
 
 class Outline:
@@ -45,24 +46,26 @@ class Outline:
         }
         self.spot = np.array([node.is_spot for node in nodes], dtype=bool)
         needs = self._needs(trials.pods)
-        rows = [*needs.rows(), *needs.zonal(site.zone_keys, True), *self._on_demand(needs)]
+        rows = [*needs.rows(), *needs.zonal(site.zone_keys), *self._on_demand(needs)]
         spare = []
         if trials.survive == "node":
             exempt = {pod for stranded in trials.stranded.values() for pod in stranded}
             needs = self._needs(pod for pod in trials.pods if pod.key not in exempt)
-            spare = [*needs.rows(), *needs.zonal(site.zone_keys, False), *self._on_demand(needs)]
+            spare = [*self._on_demand(needs), *needs.rows(), *needs.zonal_spare(site.zone_keys)]
         elif trials.survive == "zone":
             for outage in trials.outages(site.buy(self.offers)):
-                needs = self._needs(trials.pods_after(outage), outage)
+                lost = np.array([node.zone == outage.name for node in nodes], dtype=bool)
+                needs = self._needs(trials.pods_after(outage), lost)
                 rows += [*needs.rows(), *self._on_demand(needs)]
+                if not trials.stranded.get(outage.name):
+                    rows += needs.zonal(site.zone_keys, lost)
         self.program = Program(self.offers, rows, max_types, spare=spare)
 
-    def _needs(self, pods: Iterable[Pod], outage: Outage | None = None) -> Needs:
+    def _needs(self, pods: Iterable[Pod], lost: Mask | None = None) -> Needs:
         cluster, masks = self.rules.cluster, self.masks
         replicas = Counter(cluster.group_number[pod.key] for pod in pods)
-        if outage:
-            left = np.array([node.zone != outage.name for node in cluster.nodes], dtype=bool)
-            masks = {group: masks[group] & left for group in replicas}
+        if lost is not None:
+            masks = {group: masks[group] & ~lost for group in replicas}
         return Needs(self.rules, self.free, replicas, masks)
 
     def _on_demand(self, needs: Needs) -> list[Row]:

@@ -7,8 +7,10 @@ from functools import cached_property
 import numpy as np
 from numpy.random import Generator
 
+from kubeplace.models.node import ZONE
 from kubeplace.models.placement import Placement, Scope
 from kubeplace.models.pod import Pod
+from kubeplace.models.selectors import Requirement, Selector
 from kubeplace.models.topology import Mask
 from kubeplace.optimizer.clock import Clock
 from kubeplace.optimizer.rules import Rules
@@ -17,9 +19,10 @@ from kubeplace.optimizer.search.incumbent import Incumbent
 from kubeplace.optimizer.sequencing.sequencer import Route
 from kubeplace.optimizer.sizing.market import fitting, free_room
 from kubeplace.optimizer.sizing.needs import Floats
-from kubeplace.optimizer.sizing.offers import Fleet
+from kubeplace.optimizer.sizing.offers import CAPACITY_TYPE, Fleet
 
 Hosts = Mapping[str, str]  # the node of each pod, both by name
+_SPOT = Selector((Requirement(CAPACITY_TYPE, "In", ("spot",)),))
 _POD_SECONDS = 1e-4
 
 
@@ -82,31 +85,37 @@ def pack_thoroughly(rules: Rules, clock: Clock) -> tuple[Route, bool]:
     return incumbent.route, incumbent.optimal
 
 
-def fill(rules: Rules, placement: Placement, rng: Generator, barred: int | None = None) -> None:
-    """Place the absent pods, the hardest first, where the free room is shaped like the request."""
-    if placement.absent:
-        filler = _Filler(rules, placement, barred)
-        waiting = filler.hardest_first(rng)
+def fill(
+    rules: Rules,
+    placement: Placement,
+    rng: Generator,
+    groups: Collection[int] | None = None,
+    barred: int | None = None,
+) -> None:
+    """Place absent pods, the hardest first, where the free room is shaped like the request."""
+    absent = {g: placement.absent[g] for g in (placement.absent if groups is None else groups)}
+    if absent:
+        filler = _Filler(rules, placement, absent, barred)
+        waiting = filler.hardest_first(absent, rng)
         # A pod may have to wait for one that it wants to be near.
         while [group for group in waiting if filler.place(group)]:
             waiting = [g for g in waiting if g in placement.absent and rules.links(g).reads]
 
 
 class _Filler:
-    def __init__(self, rules: Rules, placement: Placement, barred: int | None) -> None:
+    def __init__(
+        self, rules: Rules, placement: Placement, absent: Mapping[int, int], barred: int | None
+    ) -> None:
         cluster = self.cluster = rules.cluster
         self.rules, self.placement, self.barred = rules, placement, barred
         self.free = free_room(rules, placement)
         supply = np.maximum(1, np.maximum(0, self.free).sum(0, dtype=np.float64))
-        groups, replicas = zip(*placement.absent.items(), strict=True)
+        groups, replicas = zip(*absent.items(), strict=True)
         tightness = np.array(replicas, dtype=np.float64) @ cluster.requests[list(groups)] / supply
         # A resource that is in ample supply hardly counts.
         self.scale = (tightness / tightness.max()) ** 2 / supply
-        kinds: dict[object, int] = {}
-        self.kind = np.array(
-            [kinds.setdefault((n.zone, n.is_spot), len(kinds)) for n in cluster.nodes]
-        )
-        self.spot = np.array([node.is_spot for node in cluster.nodes], dtype=bool)
+        self.spot = cluster.index.matching(_SPOT)
+        self.kind = 2 * cluster.index.topology(ZONE).array + self.spot
 
     def _open(self, group: int) -> Mask:
         nodes = fitting(self.rules, self.free, group)
@@ -114,8 +123,8 @@ class _Filler:
             nodes[self.barred] = False
         return nodes
 
-    def hardest_first(self, rng: Generator) -> list[int]:
-        rules, cluster, absent = self.rules, self.cluster, self.placement.absent
+    def hardest_first(self, absent: Mapping[int, int], rng: Generator) -> list[int]:
+        rules, cluster = self.rules, self.cluster
         room = np.maximum(0, self.free) @ self.scale
         terms = (term for group in absent for term in cluster.pod(group).spec.affinity)
         partners = {group for term in set(terms) for group in cluster.matching_term(term)}

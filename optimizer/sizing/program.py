@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +14,7 @@ from kubeplace.optimizer.sizing.needs import Floats, Row
 from kubeplace.optimizer.sizing.offers import Offer
 
 _SHORTLIST = 24  # types, beyond those of the linear optimum
-_SPARE_ROWS = 12
+_SPARE_ENTRIES = 2500  # rows times offers; the rows beyond are left to the placement
 _SLACK = 1e-7  # of a bound, for the solvers' tolerances
 _BRANCHES_A_SECOND = 1000
 _LONGEST_SECONDS = 3  # SCIP cannot be asked to stop
@@ -47,7 +47,7 @@ class Program:
         self.prices = np.array([offer.price for offer in offers], dtype=np.float64)
         self._number = {offer: number for number, offer in enumerate(offers)}
         self._spare = self._distinct(spare)
-        lessened = [self._less_one(row) for row in self._spare]
+        lessened = [self._less_one(row) for row in self._spare if row.unless_alone is None]
         self._rows = [r for r in self._distinct([*rows, *lessened]) if self._short(r) > 0]
         self._cuts: list[tuple[Counter[int], bool]] = []
 
@@ -66,7 +66,7 @@ class Program:
         """A row that nothing on offer adds to is left to the placement, which names the pods."""
         found: dict[bytes, Row] = {}
         for row in rows:
-            key = row.supply.tobytes()
+            key = row.supply.tobytes() + bytes(row.unless_alone is None)
             if row.need > (found[key].need if key in found else 0) and self._offered(row).any():
                 found[key] = row
         return list(found.values())
@@ -76,7 +76,14 @@ class Program:
         if not self.within_cap(offers) or not self._number.keys() >= set(offers):
             return False
         counts = np.bincount([self._number[o] for o in offers], minlength=len(self.offers))
-        return all(self._offered(row) @ counts >= self._short(row) for row in self._rows)
+        if any(self._offered(row) @ counts < self._short(row) for row in self._rows):
+            return False
+        for row in self._spare:
+            every = np.concatenate([np.ones(len(row.supply) - len(counts)), counts])
+            left = row.supply @ every - row.supply[every > 0].max(initial=0)
+            if left < row.need and (row.unless_alone is None or row.unless_alone @ every > 1):
+                return False
+        return True
 
     def within_cap(self, offers: Iterable[Offer]) -> bool:
         return len({offer.type.name for offer in offers}) <= (self.max_types or math.inf)
@@ -192,7 +199,7 @@ class Program:
             supply = self._offered(row)
             alone = np.ceil(self._short(row, padding) / np.where(supply > 0, supply, np.inf))
             enough = np.maximum(enough, alone)
-        return np.minimum(enough + 1, 10**6)
+        return np.minimum(enough + 2, 10**6)
 
     def _state_spare(self, solver: Any, counts: dict[int, Any], padding: float) -> None:
         if not self._spare:
@@ -200,13 +207,26 @@ class Program:
         present = {number: solver.BoolVar("") for number in counts}
         for number, count in counts.items():
             solver.Add(count <= count.ub() * present[number])
-        for row in self._spare[:_SPARE_ROWS]:
+
+        @cache
+        def alone(mask: bytes) -> Any:
+            """Return a variable that can be 1 only if at most one of these nodes is there."""
+            there, offered = np.split(np.frombuffer(mask, bool), [len(mask) - len(self.offers)])
+            nodes = [count for number, count in counts.items() if offered[number]]
+            most, holds = int(there.sum()) + sum(count.ub() for count in nodes), solver.BoolVar("")
+            solver.Add(solver.Sum(nodes) + int(there.sum()) + most * holds <= most + 1)
+            return holds
+
+        rows = sorted(self._spare, key=lambda row: not row.divisible)
+        for row in rows[: max(8, _SPARE_ENTRIES // max(1, len(counts)))]:
             need = row.need * (1 + padding * row.divisible)
             shares = np.minimum(1, row.supply / need)
             there, offered = np.split(shares, [len(shares) - len(self.offers)])
             largest = solver.NumVar(there.max(initial=0), 1, "")
             constraint = solver.Constraint(1 - there.sum(), solver.infinity())
             constraint.SetCoefficient(largest, -1)
+            if row.unless_alone is not None:
+                constraint.SetCoefficient(alone(row.unless_alone.tobytes()), 1)
             for number, count in counts.items():
                 if offered[number]:
                     constraint.SetCoefficient(count, offered[number])

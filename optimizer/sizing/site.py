@@ -36,6 +36,7 @@ class Site:
         if any(isinstance(plugin, OndemandSpotBalancer) for plugin, _ in self.plugins):
             self.spot_targets = spot_targets(demand.kept, (*demand.kept.pods, *demand.pods))
         self.plugins.append((Purchases(arches, self.spot_targets, self.kept), 0))
+        self.in_place_only = run.options.max_moves == 0  # after a loss
         self.options = replace(run.options, max_moves=0, hold=_stays)
         self._drivers = drivers(demand.kept.storage)
         self._names = self.new_names()

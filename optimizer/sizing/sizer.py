@@ -14,14 +14,16 @@ from kubeplace.optimizer.sizing.offers import Fleet, Offer, price_of
 from kubeplace.optimizer.sizing.outline import Outline
 from kubeplace.optimizer.sizing.packing import Hosts, Packing, hosts_of, pack_thoroughly
 from kubeplace.optimizer.sizing.site import Site
-from kubeplace.optimizer.sizing.trials import Survive, Trial, Trials
+from kubeplace.optimizer.sizing.trials import FEW_PODS, Survive, Trial, Trials
 from kubeplace.optimizer.sizing.trimming import Trimmer
 
 _FIRST_PADDING = 0.02
 _PADDINGS = (0.005, 0, 0.01, 0.002, 0.02, 0.04)
-_FEW_PODS, _FEW_NODES = 300, 20  # up to here, fleets are tried in the order of their price
+_FEW_NODES = 20  # up to here, fleets are tried in the order of their price
+_FEWEST_PODS = 60  # and up to here, the whole search is quick enough for every trial
 _PATIENCE = 4  # rounds of growth that may place no more pods
-_IDLE_ROUNDS = 12
+_IDLE_ROUNDS, _LEAST_GAIN = 8, 0.0005
+_OVERRUN_SECONDS_PER_POD = 0.003
 _POLISH_SECONDS = 1.5
 _MOST_CANDIDATES = 40  # small nodes that the search may choose besides those of known fleets
 
@@ -60,12 +62,17 @@ class Sizer:
     def _first(self) -> Trial:
         """Grow a fleet until it works. Pods that no growth helps are given up, and it starts over."""
         while True:
-            offers = self.program.good(_FIRST_PADDING, self.clock.part(0.1, 1))
-            trial = self._grown(self.site.buy(self.outline.laid_out(offers or [])), {}, self.clock)
+            padding = _FIRST_PADDING * (2 if self.trials.survive else 1)
+            offers = self.outline.laid_out(
+                self.program.good(padding, self.clock.part(0.1, 1)) or []
+            )
+            trial = self._grown(self.site.buy(offers), {}, part := self.clock.part(0.7))
+            if trial.failure and not part.left and self.clock.left:
+                trial = self._grown(trial.fleet, trial.packing.hosts, self.clock, hurried=True)
             if trial.failure is None or not self.clock.left:
                 return trial
             shortfall = self._shortfall(trial)
-            if len(self.trials.pods) <= _FEW_PODS or shortfall.wants_company():
+            if len(self.trials.pods) <= FEW_PODS or shortfall.wants_company():
                 trial = self._rescued(trial, shortfall)
                 if trial.failure is None or not self.clock.left:
                     return trial
@@ -97,6 +104,7 @@ class Sizer:
         clock: Clock,
         below: float = math.inf,
         thorough: bool = False,
+        hurried: bool = False,
     ) -> Trial:
         """Add nodes until the fleet works, nothing helps, or it no longer costs less than `below`."""
         fewest: dict[object, tuple[int, int]] = {}
@@ -104,38 +112,40 @@ class Sizer:
             trial = self.trials.run(fleet, clock, hosts, thorough)
             if trial.failure is None or not clock.left:
                 return trial
-            likeness = trial.outage and trial.outage.likeness
-            least, idle = fewest.get(likeness, (trial.failure.missing + 1, 0))
+            lost = trial.outage and trial.outage.name
+            least, idle = fewest.get(lost, (trial.failure.missing + 1, 0))
             idle = 0 if trial.failure.missing < least else idle + 1
-            fewest[likeness] = (min(least, trial.failure.missing), idle)
+            fewest[lost] = (min(least, trial.failure.missing), idle)
             if idle > _PATIENCE:
                 return trial
-            extra = self._shortfall(trial).remedy(self.max_types, 0.1 * idle, clock.part(0.2, 0.3))
+            padding = 0.2 * idle + hurried
+            extra = self._shortfall(trial).remedy(self.max_types, padding, clock.part(0.2, 0.3))
+            extra *= 1 + hurried
             fleet, hosts = {**fleet, **self.site.buy(extra)}, trial.packing.hosts
             if not extra or price_of(fleet) >= below:
                 return trial
 
-    def _offer(self, trial: Trial) -> bool:
+    def _offer(self, trial: Trial) -> None:
         """Keep the trial if it works and is the cheapest, as it is or with smaller nodes."""
         if trial.failure or not self.program.within_cap(trial.fleet.values()):
-            return False
+            return
         snug = self.trimmer.snug(trial.packing)
         if price_of(snug) < min(trial.price, self.best.price) and self.outline.covers(
             [*snug.values()]
         ):
             trimmed = self.trials.run(snug, self.clock, trial.packing.hosts)
             trial = trial if trimmed.failure else trimmed
-        if better := trial.price < self.best.price:
+        # An equal price is taken too, for the sake of that fleet's neighbours.
+        if trial.rank <= self.best.rank:
             self.best = trial
         if self.progress:
             prices = self.best.price / MICRO, min(self.bound, self.best.price) / MICRO
             self.progress(Progress(self.clock.elapsed, *prices, 0, len(self.trials.unplaced)))
-        return better
 
     def improve(self) -> None:
         if self.best.failure:
             return
-        if len(self.trials.pods) <= _FEW_PODS:
+        if len(self.trials.pods) <= FEW_PODS:
             self.clock = self._whole.part(
                 1, max(0.9 * self._whole.left, self._whole.left - _POLISH_SECONDS)
             )
@@ -145,20 +155,29 @@ class Sizer:
             before = self.best.price
             self._rebuild(rounds)
             if self._small():
-                self._enumerate(self.clock.part(0.3))
+                self._enumerate(self.clock.part(0.25))
             elif rounds == 1:
                 self._tighten_bound()
-            self._shrink(self.clock.part(0.1, 1))
+            self._shrink(self.clock.part(0.2, 2))
             if rounds % 4 == (0 if self._small() else 3) and not self.trials.survive:
                 self._choose_by_search(self.clock.part(0.3))
-            idle, rounds = 0 if self.best.price < before else idle + 1, rounds + 1
+            idle = 0 if self.best.price < before * (1 - _LEAST_GAIN) else idle + 1
+            rounds += 1
             self.clock.spend(0.01)
 
     def _wanted(self, clock: Clock) -> bool:
-        return clock.left > 0.02 and self.bound < self.best.price
+        finishes = clock.counted or self.clock.left > self.trials.longest_seconds
+        return clock.left > 0.02 and finishes and self.bound < self.best.price
+
+    def _overrunning(self, clock: Clock) -> Clock:
+        """A trial that is cut short is wasted, so it may run on beyond its part of the time."""
+        seconds = min(
+            self.clock.left, clock.left + _OVERRUN_SECONDS_PER_POD * len(self.trials.pods) + 0.5
+        )
+        return Clock(seconds, clock.counted, clock.stopped, clock)
 
     def _small(self) -> bool:
-        few = len(self.trials.pods) <= _FEW_PODS and len(self.best.fleet) <= _FEW_NODES
+        few = len(self.trials.pods) <= FEW_PODS and len(self.best.fleet) <= _FEW_NODES
         return few and self.enumerating
 
     def _most(self) -> int:
@@ -176,13 +195,14 @@ class Sizer:
             self._offer(self._grown(fleet, {}, self.clock, self.best.price * 1.01))
 
     def _shrink(self, clock: Clock) -> None:
-        for _ in range(10):
-            smaller = self._wanted(clock) and self.trimmer.smaller(self.best.packing, self.rng)
-            if not smaller:
+        while self._wanted(clock):
+            clock.spend(0.01)
+            if not (found := self.trimmer.neighbour(self.best.fleet, self.rng)):
                 return
-            fleet = {**smaller[0], **self.site.buy(smaller[1])}
+            fleet = {**found[0], **self.site.buy(found[1])}
             hosts = self.best.packing.hosts if self.rng.random() < 0.5 else {}
-            self._offer(self.trials.run(fleet, self.clock, hosts))
+            thorough = len(self.trials.pods) <= _FEWEST_PODS
+            self._offer(self.trials.run(fleet, self._overrunning(clock), hosts, thorough))
 
     def _tighten_bound(self) -> None:
         if self._wanted(self.clock) and self.outline.sound:
@@ -199,10 +219,12 @@ class Sizer:
                 self.enumerating = choice.bound < math.inf
                 return
             offers = self.market.dealt(choice.offers) if self.outline.zoneless else choice.offers
-            trial = self.trials.run(self.site.buy(offers), clock, {}, thorough=True)
+            trial = self.trials.run(
+                self.site.buy(offers), turn := self._overrunning(clock), {}, thorough=True
+            )
             if trial.failure is None:
                 self._offer(trial)
-            elif not clock.left:
+            elif not turn.left:
                 return
             else:
                 # What a user's plugin refuses on one type, it may allow on a type that was left out.
@@ -217,9 +239,8 @@ class Sizer:
             return
         padding = float(self.rng.choice(_PADDINGS))
         others = self.outline.laid_out(self.program.good(padding, clock.part(0.1, 0.5)) or [])
-        ranked = sorted(self.market.offers, key=lambda offer: offer.price)
         largest = max((offer.price for offer in self.best.fleet.values()), default=0)
-        small = [offer for offer in ranked if offer.price <= largest]
+        small = [offer for offer in self.trimmer.ranked if offer.price <= largest]
         drawn = self.rng.permutation(len(small))[: min(_MOST_CANDIDATES, 4 + len(others))]
         types = {offer.type for offer in self.best.fleet.values()}
         others += [small[number] for number in drawn]
@@ -237,7 +258,7 @@ class Sizer:
     def polish(self) -> None:
         """On a small fleet, also follow the soft rules: spot targets, preferences, replica spread."""
         best, clock = self.best, self._whole.part(1, _POLISH_SECONDS)
-        if best.failure or not best.fleet or len(self.trials.pods) > _FEW_PODS or not clock.left:
+        if best.failure or not best.fleet or len(self.trials.pods) > FEW_PODS or not clock.left:
             return
         rules = self.site.rules(best.fleet, best.packing.pods, costs="others")
         packing = Packing(

@@ -9,6 +9,7 @@ from numpy.random import Generator
 
 from kubeplace.models.pod import Pod
 from kubeplace.optimizer.clock import Clock
+from kubeplace.optimizer.sequencing.sequencer import Route
 from kubeplace.optimizer.sizing.demand import pending
 from kubeplace.optimizer.sizing.offers import Fleet, Offer, price_of
 from kubeplace.optimizer.sizing.packing import (
@@ -23,7 +24,7 @@ from kubeplace.optimizer.sizing.site import Site
 
 Survive = Literal["node", "zone"] | None
 ANY_NEW_NODE = ""
-_FEW_NODES = 12
+FEW_PODS = 300  # beyond, placing them all anew is no way to recover from a loss
 
 
 class Outage(NamedTuple):
@@ -50,16 +51,23 @@ class Trial:
     def price(self) -> int:
         return price_of(self.fleet)
 
+    @property
+    def rank(self) -> tuple[int, bool, int]:
+        """Lower is better."""
+        return self.price, not all(self.in_place.values()), len(self.fleet)
+
 
 class Trials:
     def __init__(
         self, site: Site, survive: Survive, offers: Sequence[Offer], rng: Generator
     ) -> None:
         self.site, self.survive, self.rng = site, survive, rng
+        self.in_place_only = site.in_place_only
         self.pods = list(site.demand.pods)  # less those that no fleet holds
         self.spread_pods = site.over_all_zones(self.pods, offers)  # the same, for no outage
         self.unplaced: dict[str, str] = {}  # with the reason
         self.stranded: dict[str, dict[str, str]] = defaultdict(dict)  # the same, by exemption
+        self.longest_seconds = 0.0  # that a quick packing has taken
         self._recoveries: dict[Offer | str, Hosts] = {}
         self._suspect: Offer | str | None = None
 
@@ -104,8 +112,9 @@ class Trials:
         self, fleet: Fleet, outage: Outage | None, hosts: Hosts, clock: Clock, thorough: bool
     ) -> Packing:
         pods, lost = (self.pods_after(outage), outage.nodes) if outage else (self.spread_pods, ())
-        rules = self.site.rules(fleet, pods, lost)
+        started, rules = clock.elapsed, self.site.rules(fleet, pods, lost)
         packing = Packing(fleet, pods, lost, rules, pack_quickly(rules, hosts, self.rng, clock))
+        self.longest_seconds = max(self.longest_seconds, clock.elapsed - started)
         if not rules.cluster.nodes:
             return Packing(fleet, pods, lost, rules, packing.route, proven=True)
         if packing.missing and thorough and clock.left:
@@ -115,49 +124,63 @@ class Trials:
         return packing
 
     def survival(self, packing: Packing, clock: Clock, thorough: bool = False) -> Trial:
-        trial, fleet, repacked = Trial(packing), packing.fleet, set()
+        trial, repacked = Trial(packing), set()
+        may_move = not self.in_place_only and (thorough or len(self.pods) <= FEW_PODS)
         # What failed last time is the likeliest to fail again.
-        for outage in sorted(self.outages(fleet), key=lambda one: one.likeness != self._suspect):
+        outages = self.outages(packing.fleet)
+        for outage in sorted(outages, key=lambda one: one.likeness != self._suspect):
             if not clock.left:
                 return Trial(packing, packing, outage, trial.in_place)
-            in_place = self._absorbs(packing, outage, outage.likeness not in repacked, clock)
-            if not in_place and outage.likeness not in repacked:
-                hosts = self._recoveries.get(outage.likeness, {})
-                after = self.pack(fleet, outage, hosts, clock, thorough and not hosts)
-                if after.missing and hosts:
-                    again = self.pack(fleet, outage, {}, clock, thorough)
-                    after = min(again, after, key=lambda one: one.missing)
-                self._recoveries[outage.likeness] = after.hosts
-                if after.missing:
-                    self._suspect = outage.likeness
-                    return Trial(packing, after, outage, trial.in_place)
+            failure = self._refilled(packing, outage, clock)
+            in_place = failure is None
+            if failure and may_move and outage.likeness not in repacked:
+                failure = self._repacked(packing.fleet, outage, clock, thorough)
                 repacked.add(outage.likeness)
+            elif may_move:
+                failure = None
+            if failure:
+                self._suspect = outage.likeness
+                return Trial(packing, failure, outage, trial.in_place)
             trial.in_place[outage] = in_place
         return trial
 
-    def _absorbs(self, packing: Packing, outage: Outage, afresh: bool, clock: Clock) -> bool:
-        """Whether the displaced pods find room while all others stay where they are."""
+    def _repacked(
+        self, fleet: Fleet, outage: Outage, clock: Clock, thorough: bool
+    ) -> Packing | None:
+        """Place all the pods anew on what is left. Returns the placement if it leaves any out."""
+        hosts = self._recoveries.get(outage.likeness, {})
+        after = self.pack(fleet, outage, hosts, clock, thorough and not hosts)
+        if after.missing and hosts:
+            again = self.pack(fleet, outage, {}, clock, thorough)
+            after = min(again, after, key=lambda one: one.missing)
+        self._recoveries[outage.likeness] = after.hosts
+        return after if after.missing else None
+
+    def _refilled(self, packing: Packing, outage: Outage, clock: Clock) -> Packing | None:
+        """The same for the displaced pods alone, while all others stay where they are."""
         exempt = self.stranded.get(outage.exemption)
-        if len(outage.nodes) == 1 and not exempt and self._absorbs_node(packing, outage, clock):
-            return True
-        if not afresh and len(packing.fleet) > _FEW_NODES:
-            return False
-        rules = self.site.rules(packing.fleet, self.pods_after(outage), outage.nodes)
+        if len(outage.nodes) == 1 and not exempt and self._absorbs(packing, outage, clock):
+            return None
+        pods = self.pods_after(outage)
+        rules = self.site.rules(packing.fleet, pods, outage.nodes)
         placement = seeded(rules, packing.hosts)
         fill(rules, placement, self.rng)
-        clock.spend(3e-5 * len(rules.cluster.snapshot.pods))
-        return not placement.absent
+        clock.spend(0.002 + 4e-5 * len(rules.cluster.snapshot.pods))
+        after = Packing(packing.fleet, pods, outage.nodes, rules, Route([], placement, [], 0))
+        return after if after.missing else None
 
-    def _absorbs_node(self, packing: Packing, outage: Outage, clock: Clock) -> bool:
+    def _absorbs(self, packing: Packing, outage: Outage, clock: Clock) -> bool:
         """This needs no compiling, and is stricter: the node stays a domain of every spread."""
-        rules, end = packing.rules, packing.end
+        rules, placement = packing.rules, packing.end
         node = rules.cluster.node_number[min(outage.nodes)]
-        placement = end.copy()
-        for group, replicas in end.groups_on[node].items():
-            placement.add(group, node, -replicas)
-            if not rules.cluster.groups[group].holds_node:
-                del placement.absent[group]  # it goes with its node
-        displaced = sum(placement.absent.values())
-        fill(rules, placement, self.rng, barred=node)
-        clock.spend(1e-4 * displaced + 1e-6 * len(rules.cluster.groups))
-        return not placement.absent
+        gone = dict(placement.groups_on[node])
+        before = {group: dict(placement.nodes_of[group]) for group in gone}
+        placement.apply({(group, node): replicas for group, replicas in gone.items()}, -1)
+        displaced = [group for group in gone if rules.cluster.groups[group].holds_node]
+        fill(rules, placement, self.rng, displaced, node)
+        absorbed = placement.absent.keys().isdisjoint(displaced)
+        for group, cells in before.items():
+            for host in {*cells, *placement.nodes_of[group]}:
+                placement.add(group, host, cells.get(host, 0) - placement.count(group, host))
+        clock.spend(2e-4 * len(displaced))
+        return absorbed

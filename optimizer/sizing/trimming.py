@@ -1,17 +1,18 @@
 """Proposes cheaper fleets that are much like one that works."""
 
-from collections import defaultdict
+from bisect import bisect_right
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 import numpy as np
 from numpy.random import Generator
 
 from kubeplace.optimizer.sizing.market import Amounts
-from kubeplace.optimizer.sizing.offers import Offer
+from kubeplace.optimizer.sizing.offers import Fleet, Offer
 from kubeplace.optimizer.sizing.outline import Outline
 from kubeplace.optimizer.sizing.packing import Packing
 
-_DRAWS = 30
+_DRAWS, _MOST_TRIES = 100, 2
 
 
 class Trimmer:
@@ -24,7 +25,10 @@ class Trimmer:
         self.resources = outline.rules.cluster.resources
         self.room = {o: rooms.get(o, by_type.get((o.type, o.spot))) for o in market.offers}
         self.alike: dict[int, list[Offer]] = defaultdict(list)  # the cheapest first
-        for offer in sorted(market.offers, key=lambda offer: offer.price):
+        self.ranked = sorted(market.offers, key=lambda offer: offer.price)
+        self.number = {offer: number for number, offer in enumerate(self.ranked)}
+        self._tries: Counter[int] = Counter()
+        for offer in self.ranked:
             self.alike[market.kinds[offer]].append(offer)
 
     def _cheaper(self, offer: Offer) -> Iterator[Offer]:
@@ -53,20 +57,28 @@ class Trimmer:
                     break
         return fleet
 
-    def smaller(
-        self, packing: Packing, rng: Generator
-    ) -> tuple[dict[str, Offer], list[Offer]] | None:
-        """Return the fleet less one or two nodes, and a cheaper node or none in their place."""
-        names = list(packing.fleet)
+    def neighbour(self, fleet: Fleet, rng: Generator) -> tuple[Fleet, list[Offer]] | None:
+        """Return the fleet less a few nodes, and others that cost no more to put in their place."""
+        names = list(fleet)
         for _ in range(_DRAWS if names else 0):
-            gone = {names[number] for number in rng.integers(len(names), size=rng.integers(1, 3))}
-            rest = {name: offer for name, offer in packing.fleet.items() if name not in gone}
-            saved = sum(packing.fleet[name].price for name in gone)
-            alike = self.alike[self.outline.market.kinds[packing.fleet[min(gone)]]]
-            options = [[], *([offer] for offer in alike if offer.price < saved)]
-            for number in rng.permutation(len(options))[:4].tolist():
-                if saved and self.outline.covers([*rest.values(), *options[number]]):
-                    return rest, options[number]
+            gone = {names[number] for number in rng.integers(len(names), size=rng.integers(1, 4))}
+            rest = {name: offer for name, offer in fleet.items() if name not in gone}
+            budget, added = sum(fleet[name].price for name in gone), []
+            for _ in range(rng.integers(3)):
+                # Types in use are likely to be good ones, and so are the largest that can be had.
+                offers = self.ranked[: bisect_right(self.ranked, budget, key=lambda o: o.price)]
+                if rng.random() < 0.5:
+                    types = {offer.type for offer in fleet.values()}
+                    offers = [offer for offer in offers if offer.type in types]
+                if offers:
+                    added.append(offers[int(len(offers) * rng.random() ** 0.5)])
+                    budget -= added[-1].price
+            whole = [*rest.values(), *added]
+            key = hash(frozenset(Counter(map(self.number.get, whole)).items()))
+            if self._tries[key] < _MOST_TRIES and self.outline.covers(whole):
+                self._tries[key] += 1
+                if Counter(whole) != Counter(fleet.values()):
+                    return rest, added
         return None
 
 
