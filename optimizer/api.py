@@ -51,7 +51,9 @@ def preempt(
         end.apply(found.change)
         best.offer(end, run.clock)
     proven = found.proven and bool(found.change) == bool(best.route.waves)
-    return _reported(describe_plan(rules, best.route, proven, only=group), rules, options)
+    return _reported(
+        describe_plan(rules, best.route, proven, only=group), rules, options, "Preemption"
+    )
 
 
 def find_candidates(cluster: object, pod: str, **options: Unpack[Keywords]) -> list[Candidate]:
@@ -97,7 +99,7 @@ def _preemptor(run: Run, cluster: object, name: str) -> tuple[Rules, int]:
     return rules, rules.cluster.group_number[pod.key]
 
 
-def _reported(result: Plan, rules: Rules, options: Keywords) -> Plan:
+def _reported(result: Plan, rules: Rules, options: Keywords, kind: str | None = None) -> Plan:
     if path := options.get("report"):
-        write_report(path, result, rules.cluster.snapshot)
+        write_report(path, result, rules.cluster.snapshot, kind=kind)
     return result

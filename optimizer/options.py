@@ -15,6 +15,7 @@ from kubeplace.models.progress import Progress
 from kubeplace.models.snapshot import Snapshot
 from kubeplace.optimizer.clock import Clock
 from kubeplace.optimizer.reading import expand, load, read_catalog, read_config
+from kubeplace.optimizer.reporting.files import check_writable
 from kubeplace.optimizer.rules import Rules
 from kubeplace.plugins.base import Plugin
 from kubeplace.plugins.registry import FILTERS, select_plugins
@@ -65,6 +66,8 @@ class Run:
             "plugins": list(keywords.get("plugins") or ()),
         }
         options = _options(keywords)
+        if report := keywords.get("report"):
+            check_writable(report)
         stop = keywords.get("stop") or Event()
         clock = Clock(options.time_limit_seconds, stopped=stop.is_set)
         if options.iterations is not None:

@@ -52,6 +52,7 @@ class Rules:
         self.refusers = cache(self._refusers)
         self.links = cache(self._links)
         self.origin = Placement(cluster)
+        self.origin_used = np.array(self.origin.used, dtype=np.int64).reshape(cluster.room.shape)
         self.whole = Scope.whole(cluster)
         self.broken = list(self.violations(self.origin, self.whole))
         self.baseline: dict[Plugin, dict[Hashable, int]] = {plugin: {} for plugin in self.plugins}

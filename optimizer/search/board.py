@@ -35,6 +35,12 @@ class Board:
         self.move_cost = self.rules.move_cost / UNIT
         self.prices = self.cluster.prices / MICRO * self.rules.price_weight / WEIGHT
         self._on_commit = on_commit
+        self._in_use = np.array([*map(placement.in_use, range(self.nodes)), False])
+        # Nodes that stay whatever the items do.
+        self.held = [
+            placement.holders[n] > len(self.on[n]) or n in self.cluster.kept
+            for n in range(self.nodes)
+        ]
         self._start: dict[int, int] = {}  # where each item that has moved was at the last commit
 
     def _list_items(self) -> None:
@@ -97,22 +103,16 @@ class Board:
         self.allowed = np.array(rows)  # [mask, node]
         self.mask = by_group[self.group]
         self.mask[self.items :] = 0
-        kinds: dict[object, int] = {}
-        self.kind = np.array(
-            [kinds.setdefault((n.zone, n.is_spot), len(kinds)) for n in self.cluster.nodes] + [-1]
-        )
 
     def in_use(self) -> NDArray[np.bool_]:
-        used = np.array([*self.placement.holders, 0]) > 0
-        used[list(self.cluster.kept)] = True
-        return used
+        return self._in_use.copy()
 
     def capacity(self) -> NDArray[np.float64]:
         """[resource, node]: the room for items, which is what other pods leave."""
         hosts = self.node % (self.nodes + 1)
-        return self.free + np.array(
-            [np.bincount(hosts, size, self.nodes + 1) for size in self.size]
-        )
+        load = np.array([np.bincount(hosts, size, self.nodes + 1) for size in self.size])
+        capacity: NDArray[np.float64] = self.free + load
+        return capacity
 
     def fits(self, item: int, node: int) -> bool:
         return bool((self.size[:, item] <= self.free[:, node]).all())
@@ -148,6 +148,7 @@ class Board:
         for node, sign in ((source, 1), (target, -1)):
             if node == NOWHERE:
                 continue
+            self._in_use[node] = self.held[node] or bool(self.on[node])
             size = self.size[:, item]
             if group.resident and node in group.origin:
                 size = np.array([dict(group.resident).get(r, 0) for r in self.resources.tolist()])

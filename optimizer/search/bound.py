@@ -18,7 +18,7 @@ def lower_bound(rules: Rules, end: Placement) -> int:
     """Price the nodes that pinned pods hold, and the cheapest others that cover the requests."""
     cluster = rules.cluster
     # A node that starts above its room may stay so.
-    capacity = np.maximum(cluster.room, np.array(rules.origin.used).reshape(cluster.room.shape))
+    capacity = np.maximum(cluster.room, rules.origin_used)
     held = np.zeros(len(cluster.nodes), dtype=bool)
     held[list(cluster.kept)] = True
     entries = []
@@ -36,7 +36,7 @@ def lower_bound(rules: Rules, end: Placement) -> int:
                 nodes = nodes.copy()
                 nodes[astray] = True
             entries.append(Confined(number, nodes, sum(cells.values())))
-    overfull = (np.array(rules.origin.used).reshape(cluster.room.shape) > cluster.allocatable).any()
+    overfull = (rules.origin_used > cluster.allocatable).any()
     fixed = int(cluster.prices[held].sum())
     if not rules.fit or not entries or held.all():
         return fixed

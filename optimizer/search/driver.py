@@ -21,11 +21,13 @@ from kubeplace.optimizer.search.explorer import Explorer, Memory
 from kubeplace.optimizer.search.guard import Guard
 from kubeplace.optimizer.search.incumbent import Incumbent
 from kubeplace.optimizer.search.workers import can_fork, on_all_cores
-from kubeplace.optimizer.sequencing.tasks import NOWHERE
+from kubeplace.optimizer.sequencing.tasks import NOWHERE, Task
 
 # By the variables of the whole model: solved at once, or once the heuristics have given it a start.
 _TINY, _SMALL = 400, 3000
 _PADDINGS = (0.015, 0.008, 0.03, 0.005)
+_GRIDLOCK = 30  # stuck moves
+_DEADLOCKS_A_GROUP = 3  # after which it is not moved again
 _SECONDS_PER_POD = 3e-4  # what an opening takes, at most
 _SECONDS_PER_STEP = 1.2e-4  # to sequence, name and verify a step, until that has been measured
 
@@ -65,6 +67,7 @@ class _Search:
         self.guard = Guard(rules, self.banned)
         self.placement = rules.origin.copy()
         self.score = self.incumbent.score
+        self.gridlocked = False
         self.memory, self.rounds = Memory(), 0
         self.pods = sum(len(group.pods) for group in rules.cluster.groups)
         self.sequencing_seconds = 0.0
@@ -77,6 +80,9 @@ class _Search:
             done = self._solve_whole(0.6)
         if not self.incumbent.optimal and not done:
             self._open()
+            if self.gridlocked:  # and now that it is known, without swaps
+                self._return_to_incumbent()
+                self._open()
             if size <= _SMALL:
                 self._improve(self._usable().part(0.1, 1.5))
                 done = self._solve_whole(0.5)
@@ -161,15 +167,27 @@ class _Search:
         self.sequencing_seconds = self.clock.elapsed - started
         self.sequenced_at, self.sequenced = self.clock.elapsed, self.score
         if route is None or route.stuck:
-            for task in route.stuck if route else ():
-                if task.target != NOWHERE:
-                    self.banned.add((task.group, task.target))
-            for group in {task.group for task in route.stuck} if route else ():
-                self.deadlocks[group] += 1
-                if self.deadlocks[group] == 3 and not self.rules.cluster.groups[group].pending:
-                    self.banned.update((group, node) for node in self.rules.whole.nodes)
-            self._return_to_incumbent()
+            self._learn(route.stuck if route else [])
+            # What could be reached is usually a few steps short of the best, and worth mending.
+            score = self.judge.score(route.reached) if route and route.is_whole() else None
+            if route and score and self.clock.left > self.clock.seconds / 3:
+                self.placement, self.score, self.sequenced = route.reached.copy(), score, score
+            else:
+                self._return_to_incumbent()
         self._report()
+
+    def _learn(self, stuck: list[Task]) -> None:
+        groups = self.rules.cluster.groups
+        moves = [task for task in stuck if NOWHERE not in (task.source, task.target)]
+        if len(moves) > _GRIDLOCK:  # no single move is to blame: there is too little room to park
+            self.guard.unwieldy = np.array([not group.pending for group in groups])
+            self.gridlocked = True
+            return
+        self.banned.update((t.group, t.target) for t in moves or stuck if t.target != NOWHERE)
+        for group in {task.group for task in moves}:
+            self.deadlocks[group] += 1
+            if self.deadlocks[group] == _DEADLOCKS_A_GROUP:
+                self.banned.update((group, node) for node in self.rules.whole.nodes)
 
     def _return_to_incumbent(self) -> None:
         self.placement = self.incumbent.route.reached.copy()

@@ -16,6 +16,7 @@ from kubeplace.optimizer.search import greedy, neighbourhoods
 from kubeplace.optimizer.search.agenda import Agenda
 from kubeplace.optimizer.search.board import Board
 from kubeplace.optimizer.search.combiner import Combiner
+from kubeplace.optimizer.search.gridlock import gridlocks
 from kubeplace.optimizer.search.guard import Guard
 from kubeplace.optimizer.search.neighbourhoods import Neighbourhood, Surroundings
 from kubeplace.optimizer.search.repacking import Lessons, Repacker
@@ -72,7 +73,7 @@ class Explorer:
     def open(self, padding: float | None, clock: Clock) -> None:
         """Get a first good placement: by fleet, or with no `padding` node by node."""
         if self._any_loose:
-            greedy.mend(self.board, clock.part(0.2))
+            greedy.mend(self.board, clock.part(0.4))
             rebuilt = padding is not None and self.repacker.rebuild(padding, clock.part(0.85))
             greedy.fill(self.board, clock.part(0.7))
             if not rebuilt and self.rules.price_weight:
@@ -174,7 +175,9 @@ class Explorer:
             self._attempt(change)
 
     def _attempt(self, change: Change | None) -> bool:
-        if not change or not self.judge.attempt(self.placement, change):
+        if not change or gridlocks(self.rules, self.placement, change, self.guard.unwieldy):
+            return False
+        if not self.judge.attempt(self.placement, change):
             return False
         self.changes.append(change)
         self._board = None

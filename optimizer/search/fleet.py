@@ -1,6 +1,9 @@
 """Chooses which nodes to keep, from what the pods need in total."""
 
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Collection
+from functools import cached_property
+from itertools import chain
 
 import numpy as np
 from numpy.random import Generator
@@ -13,8 +16,9 @@ from kubeplace.optimizer.search.board import Board
 from kubeplace.optimizer.search.covering import Floats, choose, relax
 from kubeplace.optimizer.search.guard import NOWHERE
 from kubeplace.optimizer.search.pools import Confined, Pools
+from kubeplace.plugins.base import Plugin
 
-_MOST_SLOT_ROWS = 12
+_MOST_SLOT_ROWS = 16
 _MOVES_PER_DISPLACED = (
     2  # a pod that loses its node pushes others aside, and the packing gets harder
 )
@@ -29,24 +33,23 @@ class Fleet:
         self.board, nodes = board, board.nodes
         placed = np.flatnonzero(board.node[: board.items] != NOWHERE)
         hosts = board.node[placed]
-        self.held = board.in_use()[:nodes] & (
-            np.array(board.placement.holders) > np.bincount(hosts, minlength=nodes)
-        )
-        self.held[list(board.cluster.kept)] = True
         self.capacity = board.capacity()[:, :nodes]
         self.load = self.capacity - board.free[:, :nodes]
         self.replicas = np.bincount(
             board.group[: board.items][wanted], minlength=len(board.cluster.groups)
         )
-        self.pools = Pools(board.cluster, self._confinements())
-        need = self.pools.need()[:, board.resources]
+        groups = np.flatnonzero(self.replicas).tolist()
+        own = [Confined(g, board.rules.mask(g), self.replicas[g]) for g in groups]
+        self.shares = [self._shares(plugin) for plugin in board.rules.plugins]
+        self.pools = Pools(board.cluster, own + [s for shares in self.shares for s in shares])
+        self.entry = np.zeros(len(self.replicas), dtype=np.int64)  # each group's own, in `pools`
+        self.entry[groups] = np.arange(len(groups))
+        need = self._need(len(own))[:, board.resources]
         self.pool, self.resource = np.nonzero(need)
         self.need: Floats = need[self.pool, self.resource]
         self.supply: Floats = self.pools.nodes[self.pool] * self.capacity[self.resource]
         self.supply[:, board.sealed[:nodes]] = 0
         # Pods that run where they could not enter need no other room while their node stays.
-        self.entry = np.zeros(len(self.replicas), dtype=np.int64)
-        self.entry[self.pools.groups] = np.arange(len(self.pools.groups))
         for item in placed[~board.allowed[board.mask[placed], hosts] & wanted[placed]].tolist():
             self.supply[:, board.node[item]] += self.claim(item)
 
@@ -56,40 +59,57 @@ class Fleet:
         claim: Floats = inside * self.board.size[self.resource, item]
         return claim
 
-    def _confinements(self) -> list[Confined]:
-        """Each group's last entry has its own mask."""
-        rules, left = self.board.rules, self.replicas.copy()
-        shared: dict[int, object] = {}
+    def _shares(self, plugin: Plugin) -> list[Confined]:
         narrowed: dict[tuple[int, int], tuple[Mask, Mask]] = {}  # holds on to what its ids name
-        entries = []
-        for plugin in rules.plugins:
-            for group, nodes, replicas in plugin.shares(self.board.placement):
-                # Two plugins' shares overlap in unknown ways, so a group follows the first.
-                if shared.setdefault(group, plugin) is plugin and (
-                    count := min(replicas, left[group])
-                ):
-                    key = (id(nodes), id(rules.mask(group)))
-                    if key not in narrowed:
-                        narrowed[key] = (nodes & rules.mask(group), nodes)
-                    entries.append(Confined(group, narrowed[key][0], count))
-                    left[group] -= count
-        wanted = np.flatnonzero(self.replicas).tolist()
-        return entries + [Confined(group, rules.mask(group), left[group]) for group in wanted]
+        shares = []
+        for group, nodes, replicas in plugin.shares(self.board.placement):
+            if (
+                replicas := replicas
+                * self.replicas[group]
+                // len(self.board.cluster.groups[group].pods)
+            ):
+                mask = self.board.rules.mask(group)
+                if (key := (id(nodes), id(mask))) not in narrowed:
+                    narrowed[key] = (nodes & mask, nodes)
+                shares.append(Confined(group, narrowed[key][0], replicas))
+        return shares
 
+    def _need(self, start: int) -> Floats:
+        """[pool, resource]. Two plugins' shares may be the same pods, so only the larger counts."""
+        pools = self.pools
+        volume = pools.requests * pools.replicas[:, None]
+        beyond = pools.contains & ~pools.contains[:, self.entry[pools.groups]]
+        need: Floats = np.einsum("pe,er->pr", pools.contains[:, :start], volume[:start])
+        most = np.zeros_like(need)
+        for shares in filter(None, self.shares):
+            part = slice(start, start := start + len(shares))
+            most = np.maximum(most, np.einsum("pe,er->pr", beyond[:, part], volume[part]))
+        return need + most
+
+    def _slot_rows(self) -> list[tuple[int, Mask]]:
+        """Return how many nodes of which sets it takes to keep pods apart, the most first."""
+        rules = self.board.rules
+        shares = defaultdict(list)
+        for share in chain.from_iterable(self.shares):
+            shares[share.group].append(share)
+        rows: dict[frozenset[int], tuple[int, Collection[Mask]]] = {}
+        for groups, per_node in (slots for plugin in rules.plugins for slots in plugin.slots()):
+            wanted = [group for group in groups if self.replicas[group]]
+            sets = [(list(map(rules.mask, wanted)), int(self.replicas[wanted].sum()))]
+            sets += [([share.nodes], share.replicas) for group in wanted for share in shares[group]]
+            for masks, replicas in sets:
+                distinct, count = {id(mask): mask for mask in masks}, -(-replicas // per_node)
+                if count > rows.get(frozenset(distinct), (1,))[0]:
+                    rows[frozenset(distinct)] = (count, distinct.values())
+        largest = sorted(rows.values(), key=lambda row: -row[0])[:_MOST_SLOT_ROWS]
+        return [(count, np.logical_or.reduce(list(masks))) for count, masks in largest]
+
+    @cached_property
     def _further_rows(self) -> tuple[list[Floats], list[float]]:
         """Enough nodes for pods that keep apart, and enough pods left at home for --max-moves."""
-        board, rules = self.board, self.board.rules
-        counts: dict[int, tuple[int, Mask]] = {}
-        for groups, per_node in (slots for plugin in rules.plugins for slots in plugin.slots()):
-            if wanted := [group for group in groups if self.replicas[group]]:
-                masks = {id(mask): mask for mask in map(rules.mask, wanted)}
-                count = -(-int(self.replicas[wanted].sum()) // per_node)
-                key = hash(frozenset(masks))
-                if count > counts.get(key, (1,))[0]:
-                    counts[key] = (count, np.logical_or.reduce(list(masks.values())))
-        largest = sorted(counts.values(), key=lambda entry: -entry[0])[:_MOST_SLOT_ROWS]
-        supply = [mask.astype(np.float64) for _, mask in largest]
-        need = [float(count) for count, _ in largest]
+        board, rules, slots = self.board, self.board.rules, self._slot_rows()
+        supply = [mask.astype(np.float64) for _, mask in slots]
+        need = [float(count) for count, _ in slots]
         if (limit := rules.options.max_moves) is not None:
             supply.append(self._residents())
             need.append(float((~board.pending[: board.items]).sum() - limit))
@@ -138,11 +158,11 @@ class Fleet:
 
     def choose(self, need: Floats, costs: Floats, keep: Mask, among: Mask, clock: Clock) -> Mask:
         """Return `keep` and the cheapest nodes of `among` that cover `need`, one figure a row."""
-        more_supply, more_need = self._further_rows()
+        more_supply, more_need = self._further_rows
         supply, need = np.vstack([self.supply, *more_supply]), np.append(need, more_need)
         among = among.copy()
         among[list(self.board.cluster.drain)] = False
-        fleet = keep | self.held | (among & (costs <= 0))
+        fleet = keep | np.array(self.board.held) | (among & (costs <= 0))
         open_ = np.flatnonzero(among & ~fleet)
         if len(open_):
             need = need - supply[:, fleet].sum(1)

@@ -14,7 +14,7 @@ from kubeplace.optimizer.search.inserting import (
     ranked,
     snugness,
 )
-from kubeplace.optimizer.search.relieving import swap_costs
+from kubeplace.optimizer.search.swapping import swap_costs
 
 _TRY_SECONDS = 2e-4
 _MEND_TRIES = 10
@@ -66,7 +66,7 @@ def mend(board: Board, clock: Clock) -> None:
 def _mend_by(board: Board, item: int, clock: Clock) -> bool:
     allowed = board.allowed[board.mask[item]] & (overflow(board, item) == 0)
     allowed[board.node[item]] = False
-    scores = alignment(board, item) + 1e6 * board.in_use()
+    scores = np.where(board.in_use(), alignment(board, item), -np.append(board.prices, 0) - 1e3)
     for tries, node in enumerate(ranked(board, scores, allowed)):
         clock.spend(_TRY_SECONDS)
         if board.shift([(item, node)]) and board.commit():
@@ -86,7 +86,7 @@ def vacate(board: Board, clock: Clock) -> None:
     order = [
         node
         for node in np.argsort(-board.prices / (moves + 0.1), kind="stable").tolist()
-        if len(board.on[node]) == placement.holders[node] > 0 and node not in board.cluster.kept
+        if board.on[node] and not board.held[node]
     ]
     # Nodes whose turn may come take pods only if no other does.
     last_resort = np.zeros(board.nodes + 1, dtype=bool)

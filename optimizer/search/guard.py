@@ -4,12 +4,16 @@ from collections.abc import Container, Hashable, Sequence
 from functools import cache
 from typing import NamedTuple
 
+import numpy as np
+
 from kubeplace.models.placement import Cell, Placement, Scope
 from kubeplace.optimizer.rules import UNIT, Rules
+from kubeplace.optimizer.search.gridlock import unwieldy_groups
 from kubeplace.plugins.base import Plugin
 from kubeplace.plugins.node_cost import NodeCost
 
 NOWHERE = -1
+_MOST_KINDS = 16
 
 
 class Shift(NamedTuple):
@@ -31,6 +35,13 @@ class Guard:
         # What the input breaks may be mended, and must then not creep back.
         self._broken = {(p, group) for p, violation in rules.broken for group in violation.groups}
         self.watch = cache(self._watch)
+        self.unwieldy = unwieldy_groups(rules)
+        # Spread and spot rules treat the nodes of one zone and capacity type alike: one kind.
+        kinds: dict[object, int] = {}
+        numbers = [kinds.setdefault((n.zone, n.is_spot), len(kinds)) for n in rules.cluster.nodes]
+        self.kind = np.array([*numbers, len(kinds)]) % _MOST_KINDS
+        # [group, from kind, to kind]: such a rule has lately refused this. It only saves tries.
+        self.discouraged = np.zeros((len(rules.cluster.groups), *[self.kind.max() + 1] * 2), bool)
 
     def _watch(self, group: int) -> _Watch:
         rules = self.rules
@@ -73,7 +84,10 @@ class Guard:
         if scope and allowed:
             after, new_cost = self._measure(placement, scope, checkers, costers)
             added = (new_cost - cost) / UNIT
-            allowed = added < worth and all(n <= excesses.get(key, 0) for key, n in after.items())
+            worse = [key[0] for key, excess in after.items() if excess > excesses.get(key, 0)]
+            for shift in shifts if worse else ():
+                self._discourage(worse[0], shift)
+            allowed = added < worth and not worse
         if allowed:
             return added
         self.revert(placement, shifts)
@@ -97,10 +111,16 @@ class Guard:
             if target != NOWHERE:
                 for plugin in self.watch(group).refusers:
                     if plugin.refusal(placement, group, target):
+                        self._discourage(plugin, shifts[done])
                         self.revert(placement, shifts, done)
                         return False
                 placement.add(group, target)
         return True
+
+    def _discourage(self, plugin: Plugin, shift: Shift) -> None:
+        source, target = self.kind.item(shift.source), self.kind.item(shift.target)
+        if source != target and plugin.concerns(shift.group) and plugin.links(shift.group).reads:
+            self.discouraged[shift.group, source, target] = True
 
     def _measure(
         self, placement: Placement, scope: Scope, checkers: list[Plugin], costers: list[Plugin]

@@ -51,10 +51,10 @@ def ranked(board: Board, scores: Floats, allowed: Mask) -> Iterator[int]:
         yield node
         scores[node] = _BARRED
         # Spread and spot rules refuse whole zones and capacity types, so the others get a turn.
-        kind = board.kind.item(node)
+        kind = board.guard.kind.item(node)
         misses[kind] = misses.get(kind, 0) + 1
         if misses[kind] % 3 == 0:
-            scores[board.kind == kind] += _DEMOTED
+            scores[board.guard.kind == kind] += _DEMOTED
 
 
 def insert(
@@ -74,7 +74,7 @@ def insert(
         nodes = ranked(board, prefer(board, item), allowed & (lack == 0))
     if not board.guard.watch(board.group.item(item)).costers:
         return any(board.shift([(item, node)]) for node in nodes)
-    choices = []
+    choices: list[tuple[float, float, int, int]] = []
     for node in nodes:
         if (cost := board.soft_cost(item, node)) is not None:
             choices.append((lack[node], cost, len(choices), node))

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.random import Generator
+from numpy.typing import NDArray
 
 from kubeplace.models.placement import Placement
 from kubeplace.models.topology import Mask
@@ -36,7 +37,7 @@ class Surroundings:
     def pick(self, items: list[int], count: int) -> list[int]:
         return [items[index] for index in self.rng.permutation(len(items))[:count].tolist()]
 
-    def draw(self, odds: Floats, count: int) -> list[int]:
+    def draw(self, odds: NDArray[np.floating], count: int) -> list[int]:
         """Draw distinct nodes, in proportion to their odds."""
         keys = odds / self.rng.exponential(size=len(odds))
         return [
@@ -47,7 +48,8 @@ class Surroundings:
         request = self.cluster.requests[group]
         lack = np.maximum(0, request / self.typical - self.free).sum(1)
         possible = self.rules.mask(group) & (request <= self.cluster.room).all(1)
-        return self.draw(possible / (lack + 0.02) ** 2, count)
+        odds: Floats = possible / (lack + 0.02) ** 2
+        return self.draw(odds, count)
 
     def widen(self, focus: Focus, nodes: int, groups: int) -> Focus:
         """Add nodes with room that the pods there may enter, and groups that run on any of them."""

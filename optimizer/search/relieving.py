@@ -6,9 +6,9 @@ from numpy.random import Generator
 from kubeplace.models.topology import Mask
 from kubeplace.optimizer.clock import Clock
 from kubeplace.optimizer.search.board import Board, Ints
-from kubeplace.optimizer.search.covering import Floats
 from kubeplace.optimizer.search.guard import NOWHERE
 from kubeplace.optimizer.search.inserting import insert_or_open
+from kubeplace.optimizer.search.swapping import swap_costs
 
 _MOST_MOVERS = 12
 _PARTNERS = 320
@@ -18,27 +18,6 @@ _PRICE = 0.1
 _GROWTH = 2
 _DECAY = 0.98
 _STEP_SECONDS = 3e-4
-
-
-def swap_costs(board: Board, movers: Ints, node: int, partners: Ints, fleet: Mask) -> Floats:
-    """[mover, partner]: what trading places costs in moves, or infinity if a mask forbids it."""
-    hosts, homes = board.node[partners], board.home[movers][:, None]
-    away = (hosts != homes).astype(np.float64) - (homes != node)
-    away += (board.home[partners] != node).astype(np.float64) - (board.home[partners] != hosts)
-    away[:, partners >= board.items] -= 1  # a blank is no pod
-    limit = board.rules.options.max_moves
-    allowed = (
-        board.allowed[board.mask[movers]][:, hosts]
-        if len(board.allowed) > 2
-        else board.allowed[1, hosts]
-    )
-    allowed = allowed & board.allowed[board.mask[partners], node] & fleet[hosts] & (hosts != node)
-    if limit is not None:
-        allowed = allowed & (away <= limit - board.placement.moves)
-    if board.on[NOWHERE]:  # a pod may give its place only to a waiting one of its own priority
-        peers = board.priority[movers][:, None] == board.priority[partners]
-        allowed = allowed & ((hosts != NOWHERE) | (peers & board.pending[partners]))
-    return np.where(allowed, away * board.move_cost, np.inf)
 
 
 class Relief:
@@ -52,6 +31,7 @@ class Relief:
         price = board.prices[fleet[:-1]].mean() if board.prices[fleet[:-1]].any() else 1
         self.unit = _PRICE * price / board.typical
         self.weights = np.ones(board.free.shape)
+        board.guard.discouraged[:] = False
         self.everyone = np.concatenate([np.arange(board.items), board.items + self.targets])
 
     def run(self, clock: Clock, patience: int) -> bool:
@@ -66,6 +46,8 @@ class Relief:
                     clock.spend(_STEP_SECONDS)
                     if steps % max(50, len(self.targets) // 4) == 0:
                         self.weights **= _DECAY
+                    if steps % (500 + 2 * len(self.targets)) == 0:
+                        board.guard.discouraged[:] = False
             total = -(np.minimum(0, board.free[:, list(board.overfull)]).sum(1) * self.unit).sum()
             if total < least * 0.995:
                 least, idle = total, 0

@@ -177,6 +177,20 @@ class Repacker:
         fleet |= board.in_use()
         patience = self.lessons.patience + board.nodes // 2
         relieved = Relief(board, fleet, self.rng).run(clock.part(0.95), patience)
-        if not (settled := relieved or settle(board, fleet)):
+        if not (settled := relieved or settle(board, fleet) or self._shed(fleet, clock)):
             board.undo()
         return relieved and enough, settled
+
+    def _shed(self, fleet: Mask, clock: Clock) -> bool:
+        """Leave out more and more of the pods that just came in, until the rest fit."""
+        board = self.board
+        items = [i for i in range(board.items) if board.node[i] != NOWHERE and board.was_absent(i)]
+        items.sort(key=lambda item: (board.priority[item], -board.volume[item]))
+        count = len(board.overfull)
+        while items and clock.left:
+            for item in items[:count]:
+                board.shift([(item, NOWHERE)])
+            items, count = items[count:], 2 * count
+            if Relief(board, fleet, self.rng).run(clock.part(0.5), 200) or settle(board, fleet):
+                return True
+        return False

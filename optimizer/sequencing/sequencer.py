@@ -1,7 +1,7 @@
 """Takes each step as soon as the twins admit it, and parks a pod to break a cycle."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection
 from dataclasses import replace
 from itertools import islice
 from random import Random
@@ -11,12 +11,15 @@ from kubeplace.models.placement import Placement
 from kubeplace.models.pod import Owner
 from kubeplace.optimizer.clock import Clock
 from kubeplace.optimizer.rules import Rules
+from kubeplace.optimizer.sequencing.parking import rings, roomiest
 from kubeplace.optimizer.sequencing.tasks import NOWHERE, Task, list_tasks
 from kubeplace.optimizer.sequencing.wave import Wave
 
 _SHARE_AT_ONCE = 0.25  # of a workload, budget or none: what a rolling update takes down
 _RETRY_TASKS = 400  # a short plan is tried in other orders, until this many tasks are spent
-_PARKING_TRIES = 200
+_PARKING_TRIES, _GUESSED_PARKINGS = 200, 8
+_SPARE_NODES = 6
+_LATE_STALLS = 20  # untangling more than this is given up when time is out
 
 
 class Route(NamedTuple):
@@ -37,24 +40,47 @@ def sequence(rules: Rules, end: Placement, clock: Clock) -> Route | None:
     tasks = list_tasks(rules, end)
     if tasks is None:
         return None
-    best = _Attempt(rules, tasks, None).run()
-    clock.spend(3e-5 * len(tasks))
+    best = _Attempt(rules, tasks, clock).run()
+    if best.stuck:
+        blocked = {id(rules.mask(task.group)): task.group for task in best.stuck}
+        spare = [
+            node for group in blocked.values() for node in roomiest(rules, group, _SPARE_NODES)
+        ]
+        best = min(
+            best, _Attempt(rules, list_tasks(rules, end) or [], clock, spare).run(), key=_rank
+        )
     for seed in range(min(60, _RETRY_TASKS // max(1, len(tasks)))):
-        if (not best.stuck and best.moves == end.moves) or clock.stopped():
+        if (not best.stuck and best.moves == end.moves) or not clock.left:
             break
-        other = _Attempt(rules, tasks, Random(seed)).run()
-        best = min(best, other, key=lambda route: (len(route.stuck), route.moves))
-        clock.spend(1e-4 * len(tasks))
+        rng = Random(seed)
+        spare = [node for node in rules.whole.nodes if seed % 2 and rng.random() < 0.3]
+        other = _Attempt(rules, list_tasks(rules, end, rng) or [], clock, spare, rng).run()
+        best = min(best, other, key=_rank)
     return best
 
 
-class _Attempt:
-    """With `rng`, it takes tasks in a random order and parks pods on a guess too."""
+def _rank(route: Route) -> tuple[int, int]:
+    return len(route.stuck), route.moves
 
-    def __init__(self, rules: Rules, tasks: list[Task], rng: Random | None) -> None:
+
+class _Attempt:
+    """With `rng`, it takes tasks in a random order and parks pods on a guess too.
+
+    With `spare` nodes, their room and that of pending pods stays free for parking until the last.
+    """
+
+    def __init__(
+        self,
+        rules: Rules,
+        tasks: list[Task],
+        clock: Clock,
+        spare: Collection[int] = (),
+        rng: Random | None = None,
+    ) -> None:
+        self.clock, self.spare = clock, dict.fromkeys(spare)
         self.rules, self.rng, self.groups = rules, rng, rules.cluster.groups
         self.state = rules.origin.copy()
-        self.todo = [Task(t.group, t.source, t.target, t.beneficiary) for t in tasks]
+        self.todo, self.stalls = list(tasks), 0
         self.allowances = dict(rules.cluster.allowances)
         sizes: Counter[Owner | None] = Counter()
         for group in self.groups:
@@ -63,7 +89,8 @@ class _Attempt:
         self.evict_early = rng is None or rng.random() < 0.5
         moves = sum(NOWHERE not in (task.source, task.target) for task in tasks)
         limit = rules.options.max_moves
-        self.parkings_left = len(tasks) if limit is None else min(len(tasks), limit - moves)
+        most = min(len(tasks), _GUESSED_PARKINGS) if rng else len(tasks)
+        self.parkings_left = most if limit is None else min(most, limit - moves)
 
     def run(self) -> Route:
         waves = []
@@ -73,11 +100,14 @@ class _Attempt:
             wave = Wave(self.rules, self.state, self.allowances, self.at_once)
             self.parked: dict[Task, Task] = {}  # each parking step, and the move that it delays
             self._survey()
-            self._fill(wave, patient=True)
+            self.clock.spend(1e-4 + 5e-6 * len(self.todo))
+            self._fill(wave, patient=True, sparing=True)
             if not wave.tasks:
-                self._fill(wave, patient=False)
+                self._fill(wave, patient=False, sparing=True)
             if not wave.tasks:
                 self._park(wave)
+            if not wave.tasks and self.spare:
+                self._fill(wave, patient=False, sparing=False)
             if not wave.tasks:
                 self._evict_anyway(wave)
             if not (done := wave.close()):
@@ -114,21 +144,26 @@ class _Attempt:
         for resource, amount in self.groups[task.group].request:
             reserved[resource] = reserved.get(resource, 0) + sign * amount
 
-    def _fill(self, wave: Wave, patient: bool) -> None:
+    def _fill(self, wave: Wave, patient: bool, sparing: bool) -> None:
         for task in self.todo:
             if not wave.has_place_for(task):
                 continue
             if task.target == NOWHERE:
                 if (self.evict_early or not patient) and not self._takes_last_unit(task, wave):
                     wave.take(task)
-            elif task.source == NOWHERE and task.group in self.awaiting:
-                continue  # its victims go first, so that each eviction precedes its bind
-            elif patient and task.source not in self.receiving and self._crowds_out(task):
+            elif self._has_to_wait(task, patient, sparing):
                 continue
             elif wave.admits(task) or (not patient and self._repair(task, wave)):
                 wave.take(task)
                 if task.source in self.receiving:
                     self._reserve(task, -1)
+
+    def _has_to_wait(self, task: Task, patient: bool, sparing: bool) -> bool:
+        if task.source == NOWHERE and task.group in self.awaiting:
+            return True  # its victims go first, so that each eviction precedes its bind
+        if sparing and self.spare and (task.source == NOWHERE or task.target in self.spare):
+            return True
+        return patient and task.source not in self.receiving and self._crowds_out(task)
 
     def _takes_last_unit(self, task: Task, wave: Wave) -> bool:
         """An eviction never gives its budget back, so the budget's moves have to go first."""
@@ -173,11 +208,14 @@ class _Attempt:
         moves = [task for task in self.todo if NOWHERE not in (task.source, task.target)]
         nodes = [n for n in range(len(self.state.used)) if n not in self.receiving]
         nodes.sort(key=lambda node: self.state.holders[node])
-        nodes += sorted(self.receiving)
+        nodes = [*self.spare, *nodes, *sorted(self.receiving)]
         if self.rng:
             self.rng.shuffle(nodes)
+        if not self.clock.left and self.stalls > _LATE_STALLS:
+            return
+        self.stalls += 1
         guess = [self.rng.sample(moves, len(moves))] if self.rng else []
-        for candidates in guess or self._cycles(moves):
+        for candidates in guess or rings(self.rules, moves):
             for task in candidates:
                 if (
                     self.parkings_left > 0
@@ -199,20 +237,3 @@ class _Attempt:
                 self.parked[parking] = task
                 return True
         return False
-
-    def _cycles(self, moves: list[Task]) -> Iterator[list[Task]]:
-        """Yield rings of moves, each of which waits for the next to leave its target."""
-        leaving: dict[int, Task] = {}
-        for task in moves:  # the largest pod frees the most
-            other = leaving.setdefault(task.source, task)
-            if self.groups[task.group].request > self.groups[other.group].request:
-                leaving[task.source] = task
-        seen: set[int] = set()
-        for node in leaving:
-            path = []
-            while node in leaving and node not in seen:
-                seen.add(node)
-                path.append(node)
-                node = leaving[node].target
-            if node in path:
-                yield [leaving[member] for member in path[path.index(node) :]]

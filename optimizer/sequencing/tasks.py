@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import dataclass
+from random import Random
 
 from kubeplace.models.placement import Placement
 from kubeplace.optimizer.rules import Rules
@@ -20,8 +21,8 @@ class Task:
     bound_for: int = NOWHERE  # where a pod that is only parked on `target` goes next
 
 
-def list_tasks(rules: Rules, end: Placement) -> list[Task] | None:
-    """Return None if some victim makes room for no pending pod."""
+def list_tasks(rules: Rules, end: Placement, rng: Random | None = None) -> list[Task] | None:
+    """Return None if some victim makes room for no pending pod. `rng` varies who goes where."""
     cluster = rules.cluster
     sources: dict[int, list[int]] = defaultdict(list)
     targets: dict[int, list[int]] = defaultdict(list)
@@ -32,7 +33,7 @@ def list_tasks(rules: Rules, end: Placement) -> list[Task] | None:
     kinds = [(node.zone, node.is_spot) for node in cluster.nodes]
     tasks = [Task(group, NOWHERE, node) for group in bound for node in targets[group]]
     for group, nodes in sources.items():
-        nodes.sort(key=lambda node: node not in receiving)
+        nodes.sort(key=lambda node: rng.random() if rng else node not in receiving)
         evicted = end.absent.get(group, 0)
         for node in nodes[:evicted]:
             beneficiary = _beneficiary(rules, end, bound, group, node)
