@@ -35,20 +35,20 @@ class Loss(Record):
     lost: str
     displaced: int
     in_place: bool = Field(description="Whether room was found without moving any other pod.")
-    stranded: list[Unplaced] = []
+    stranded: list[Unplaced] = Field(default=[])
 
 
 class CapacityPlan(Result):
     kind: Literal["CapacityPlan"] = "CapacityPlan"
     status: Status = "feasible"
     nodes: list[FleetNode] = Field(description="The nodes to buy.")
-    unplaced: list[Unplaced] = []
+    unplaced: list[Unplaced] = Field(default=[])
     cost: FleetCost
     kept_nodes: list[KeptNode] = Field(default=[], description="The input's, with --keep-nodes.")
     survive: Literal["node", "zone"] | None = None
-    losses: list[Loss] = []
+    losses: list[Loss] = Field(default=[])
     waves: list[list[str]] = Field(default=[], description="An order in which the pods can bind.")
-    notices: list[str] = []
+    notices: list[str] = Field(default=[])
 
     @property
     def ok(self) -> bool:

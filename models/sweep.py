@@ -82,4 +82,4 @@ class SweepRow(Record):
 class Sweep(Result):
     kind: Literal["Sweep"] = "Sweep"
     rows: list[SweepRow]
-    notices: list[str] = []
+    notices: list[str] = Field(default=[])

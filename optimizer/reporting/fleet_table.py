@@ -77,7 +77,8 @@ def survival(result: CapacityPlan) -> str | None:
     if result.survive is None:
         return None
     if failed := sum(bool(loss.stranded) for loss in result.losses):
-        return f"Pods are stranded by the loss of {failed:,} of {counted(len(result.losses), result.survive)}."
+        losses = counted(len(result.losses), result.survive)
+        return f"Pods are stranded by the loss of {failed:,} of {losses}."
     return f"Survives the loss of any one {result.survive}: the pods were placed again after each."
 
 

@@ -189,7 +189,7 @@ def _types(
     unknown = sorted(set(asked) - {row.arch for row in catalog.values()})
     if unknown or wanted.isdisjoint(known):
         raise InputError(
-            f"--arch: no type{' of --types' if patterns else ''} is {shown((unknown or arches)[0])}. "
-            f"Give --arch {','.join(known)}."
+            f"--arch: no type{' of --types' if patterns else ''} is "
+            f"{shown((unknown or arches)[0])}. Give --arch {','.join(known)}."
         )
     return arches, [row for row in rows if row.arch in wanted]

@@ -16,7 +16,7 @@ _NO_PROVISIONER = "kubernetes.io/no-provisioner"
 def assume_provisionable(
     storage: Storage, pods: Sequence[Pod], kept: Collection[str]
 ) -> tuple[Storage, list[str]]:
-    """Return storage in which every claim of the pods has a volume, and the claims that it changed."""
+    """Return storage in which each claim of the pods has a volume, and the claims changed."""
     claims, classes = dict(storage.claims), dict(storage.classes)
     default = next((name for name, one in classes.items() if one.is_default), ASSUMED_CLASS)
 

@@ -71,9 +71,9 @@ def survey(site: Site, offers: Sequence[Offer], pods: Sequence[Pod]) -> Market:
     rules = site.rules(site.buy(offers), pods)
     cluster, first = rules.cluster, len(site.kept)
     free = free_room(rules, rules.origin)
-    usable = (free >= 0).all(1)  # else its daemons alone overfill it
+    usable: Mask = free.min(1, initial=0) >= 0  # else its daemons alone overfill it
     usable[:first] = True
-    refused = {}
+    refused: dict[str, str] = {}
     useful = np.zeros(len(cluster.nodes), dtype=bool)
     for number, group in enumerate(cluster.groups):
         if group.holds_node:
@@ -112,7 +112,7 @@ def survey(site: Site, offers: Sequence[Offer], pods: Sequence[Pod]) -> Market:
     return Market(list(kinds), kinds, list(by_zone), symmetric, refused)
 
 
-def _signatures(site: Site, rules: Rules) -> list[Hashable]:
+def _signatures(site: Site, rules: Rules) -> Sequence[Hashable]:
     """For each new node, all that a rule can tell it apart by, but for its size and zone."""
     cluster = rules.cluster
     holders = [number for number, group in enumerate(cluster.groups) if group.holds_node]

@@ -62,7 +62,7 @@ class Needs:
             for slots in plugin.slots():
                 if groups := [group for group in slots.groups if group in self.replicas]:
                     total = sum(self.replicas[group] for group in groups)
-                    yield Row(np.minimum(self._places(groups), slots.per_node), total)
+                    yield Row(np.minimum(self.places(groups), slots.per_node), total)
 
     def on_demand(self, spot: Mask, targets: Mapping[Owner, int]) -> Iterator[Row]:
         """What exceeds a workload's spot target runs on demand."""
@@ -76,7 +76,7 @@ class Needs:
         for workload, groups in members.items():
             beyond = sum(self.replicas[group] for group in groups) - targets[workload]
             if beyond > 0:
-                yield Row(self._places(groups) * ~spot, beyond)
+                yield Row(self.places(groups) * ~spot, beyond)
                 parts += self._alike(groups, ~spot, beyond)
         if members:
             yield from self._pooled(parts)
@@ -85,11 +85,31 @@ class Needs:
         """Pods that spread over zones, or avoid each other there, need room in several."""
         limits = [*self._spreads(keys, lost), *self._exclusions(keys)]
         for groups, zones, least, most in limits:
-            places, total = self._places(groups), sum(self.replicas[group] for group in groups)
+            places, total = self.places(groups), sum(self.replicas[group] for group in groups)
             for zone in zones:
                 yield Row(places * zone, least)
                 yield Row(places * ~zone, total - most)
         yield from self._pooled(self._shares(limits))
+
+    def divided(
+        self, keys: Collection[str], spot: Mask, targets: Mapping[Owner, int]
+    ) -> list[Part]:
+        """Divide all the pods into parts, each on as few nodes as one of its rules demands."""
+        tied: dict[int, list[Part]] = {}
+        for groups, zones, least, _ in (*self._spreads(keys, None), *self._exclusions(keys)):
+            if len(groups) == 1 and 0 < least * len(zones) <= self.replicas[groups[0]]:
+                tied[groups[0]] = [
+                    part for zone in zones for part in self._alike(groups, zone, least)
+                ]
+        parts = []
+        for group, replicas in self.replicas.items():
+            workload = self.cluster.groups[group].workload
+            if workload and replicas > targets.get(workload, replicas):
+                tied[group] = self._alike([group], ~spot, replicas - targets[workload])
+            own = [part for part in tied.get(group, ()) if part.nodes.any()]
+            rest = Part(group, self.masks[group], replicas - sum(part.replicas for part in own))
+            parts += [*own, rest] if rest.replicas else own
+        return parts
 
     def zonal_spare(self, keys: Collection[str]) -> Iterator[Row]:
         """The same after the loss of a node, which ends its zone as a domain if it was alone."""
@@ -103,14 +123,14 @@ class Needs:
         for zone in zones.values():
             rows = [*self._pooled([part for part in shares if not (part.nodes & ~zone).any()])]
             rows += [
-                Row(self._places(limit.groups) * zone, limit.least)
+                Row(self.places(limit.groups) * zone, limit.least)
                 for limit in limits
                 if any(np.array_equal(zone, own) for own in limit.zones)
             ]
             yield from (row._replace(unless_alone=zone) for row in rows)
         for groups, others, _, most in self._exclusions(keys):
             total = sum(self.replicas[group] for group in groups)
-            yield from (Row(self._places(groups) * ~zone, total - most) for zone in others)
+            yield from (Row(self.places(groups) * ~zone, total - most) for zone in others)
 
     def _shares(self, limits: Sequence[_Limit]) -> list[Part]:
         """Tie to each zone the pods that it must have, whether by a limit or by their masks."""
@@ -165,7 +185,7 @@ class Needs:
         nodes: Mask = np.logical_or.reduce([self.masks[group] for group in groups])
         return nodes
 
-    def _places(self, groups: Sequence[int]) -> Floats:
+    def places(self, groups: Sequence[int]) -> Floats:
         """Count how many of these groups' pods each node could hold at most."""
         least = self.cluster.requests[list(groups)].min(0)
         places: Floats = (self.free[:, least > 0] // least[least > 0]).min(1)
@@ -179,7 +199,7 @@ class Needs:
         shares = (sizes / np.maximum(1, requests.max(0, initial=0))).sum(1)
         for size in sizes[np.argsort(-shares, kind="stable")[:_MOST_SIZES]]:
             larger = (requests >= size).all(1)
-            yield Row(self._places(groups[larger].tolist()), int(counts[larger].sum()))
+            yield Row(self.places(groups[larger].tolist()), int(counts[larger].sum()))
 
     def _pooled(self, parts: Sequence[Part]) -> Iterator[Row]:
         """Each set of nodes has room for all the pods that are confined to it."""

@@ -45,23 +45,23 @@ class Outline:
             if group.pending or (group.holds_node and trials.survive == "zone")
         }
         self.spot = np.array([node.is_spot for node in nodes], dtype=bool)
-        needs = self._needs(trials.pods)
+        needs = self.needs(trials.pods)
         rows = [*needs.rows(), *needs.zonal(site.zone_keys), *self._on_demand(needs)]
         spare = []
         if trials.survive == "node":
             exempt = {pod for stranded in trials.stranded.values() for pod in stranded}
-            needs = self._needs(pod for pod in trials.pods if pod.key not in exempt)
+            needs = self.needs(pod for pod in trials.pods if pod.key not in exempt)
             spare = [*self._on_demand(needs), *needs.rows(), *needs.zonal_spare(site.zone_keys)]
         elif trials.survive == "zone":
             for outage in trials.outages(site.buy(self.offers)):
                 lost = np.array([node.zone == outage.name for node in nodes], dtype=bool)
-                needs = self._needs(trials.pods_after(outage), lost)
+                needs = self.needs(trials.pods_after(outage), lost)
                 rows += [*needs.rows(), *self._on_demand(needs)]
                 if not trials.stranded.get(outage.name):
                     rows += needs.zonal(site.zone_keys, lost)
         self.program = Program(self.offers, rows, max_types, spare=spare)
 
-    def _needs(self, pods: Iterable[Pod], lost: Mask | None = None) -> Needs:
+    def needs(self, pods: Iterable[Pod], lost: Mask | None = None) -> Needs:
         cluster, masks = self.rules.cluster, self.masks
         replicas = Counter(cluster.group_number[pod.key] for pod in pods)
         if lost is not None:

@@ -1,5 +1,6 @@
 """Places pods on one given fleet: quickly by asking the twins, or with the whole search."""
 
+from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,7 +10,7 @@ from numpy.random import Generator
 
 from kubeplace.models.node import ZONE
 from kubeplace.models.placement import Placement, Scope
-from kubeplace.models.pod import Pod
+from kubeplace.models.pod import Pod, Resources
 from kubeplace.models.selectors import Requirement, Selector
 from kubeplace.models.topology import Mask
 from kubeplace.optimizer.clock import Clock
@@ -17,11 +18,13 @@ from kubeplace.optimizer.rules import Rules
 from kubeplace.optimizer.search.driver import search
 from kubeplace.optimizer.search.incumbent import Incumbent
 from kubeplace.optimizer.sequencing.sequencer import Route
-from kubeplace.optimizer.sizing.market import fitting, free_room
+from kubeplace.optimizer.sizing.market import Amounts, fitting, free_room
 from kubeplace.optimizer.sizing.needs import Floats
 from kubeplace.optimizer.sizing.offers import CAPACITY_TYPE, Fleet
 
 Hosts = Mapping[str, str]  # the node of each pod, both by name
+# How many pods a node is meant for, by their requests and, for one group alone, its first pod.
+Quota = Counter[tuple[Resources, str | None]]
 _SPOT = Selector((Requirement(CAPACITY_TYPE, "In", ("spot",)),))
 _POD_SECONDS = 1e-4
 
@@ -49,7 +52,8 @@ class Packing:
 
 
 def hosts_of(placement: Placement) -> dict[str, str]:
-    cluster, hosts = placement.cluster, {}
+    cluster = placement.cluster
+    hosts: dict[str, str] = {}
     for group, cells in zip(cluster.groups, placement.nodes_of, strict=True):
         if group.pending:
             names = (cluster.nodes[n].name for n in sorted(cells) for _ in range(cells[n]))
@@ -77,6 +81,26 @@ def pack_quickly(rules: Rules, hosts: Hosts, rng: Generator, clock: Clock) -> Ro
         if incumbent.route.reached.absent == end.absent:
             break
     return incumbent.route
+
+
+def by_quota(rules: Rules, hosts: Hosts, quotas: Mapping[str, Quota], rng: Generator) -> Hosts:
+    """Give each node the pods that it is meant for, as far as the twins agree."""
+    cluster, placement = rules.cluster, seeded(rules, hosts)
+    if not placement.absent:
+        return hosts
+    left: dict[object, Amounts] = defaultdict(lambda: np.zeros(len(cluster.nodes), dtype=np.int64))
+    for name, quota in quotas.items():
+        for key, count in quota.items():
+            left[key][cluster.node_number[name]] = count
+    filler = _Filler(rules, placement, placement.absent, None)
+    groups = filler.hardest_first(placement.absent, rng)
+    # Pods with rules choose first, since others of their size can take any place that is left.
+    groups.sort(key=lambda group: rules.refusers(group) == [rules.fit])
+    for own in (True, False):
+        for group in groups:
+            pod = cluster.pod(group)
+            filler.place(group, left[pod.spec.requests, pod.key if own else None])
+    return hosts_of(placement)
 
 
 def pack_thoroughly(rules: Rules, clock: Clock) -> tuple[Route, bool]:
@@ -142,8 +166,8 @@ class _Filler:
                 )
         return sorted(hardness, key=hardness.__getitem__, reverse=True)
 
-    def place(self, group: int) -> bool:
-        """Place as many replicas as will go. Returns whether any did."""
+    def place(self, group: int, quota: Amounts | None = None) -> bool:
+        """Place as many replicas as will go, within a quota by node. Returns whether any did."""
         request, before = self.cluster.requests[group], self.placement.absent.get(group, 0)
         direction = request * self.scale
         direction /= np.linalg.norm(direction)
@@ -151,12 +175,17 @@ class _Filler:
         room = np.maximum(0, self.free) * self.scale
         scores = room @ direction / (np.linalg.norm(room, axis=1) + 1e-18) + self.spot
         scores[~self._open(group)] = -np.inf
+        if quota is not None:
+            scores = np.where(quota > 0, scores + quota, -np.inf)
         while group in self.placement.absent and (node := self._enter(group, scores)) is not None:
             free = self.free[node]
             free -= request
             room = np.maximum(0, free) * self.scale
             cosine = room @ direction / (np.sqrt(room @ room) + 1e-18)
             scores[node] = cosine + self.spot[node] if (free >= request)[wanted].all() else -np.inf
+            if quota is not None:
+                quota[node] -= 1
+                scores[node] += quota[node] if quota[node] else -np.inf
         return self.placement.absent.get(group, 0) < before
 
     def _enter(self, group: int, scores: Floats) -> int | None:

@@ -88,6 +88,10 @@ class Program:
     def within_cap(self, offers: Iterable[Offer]) -> bool:
         return len({offer.type.name for offer in offers}) <= (self.max_types or math.inf)
 
+    def add(self, row: Row) -> None:
+        self._rows += self._distinct([row])
+        self.__dict__.pop("relaxation", None)
+
     def exclude(self, offers: Iterable[Offer], and_fewer: bool) -> None:
         """Keep `cheapest` from this choice and, with `and_fewer`, from every part of it."""
         self._cuts.append((Counter(self._number[offer] for offer in offers), and_fewer))
@@ -117,14 +121,18 @@ class Program:
         ratios = relaxed.reduced_costs / (self.prices + 1)
         types = {self.offers[n].type.name for n in relaxed.counts.nonzero()[0]} | {*self.bought}
         for waste in ratios, relaxed.reduced_costs:
-            names = dict.fromkeys(self.offers[n].type.name for n in waste.argsort(kind="stable"))
+            names = dict.fromkeys(
+                self.offers[n].type.name for n in waste.argsort(kind="stable").tolist()
+            )
             types.update(list(names)[: _SHORTLIST // 2])
         shortlist = [n for n, offer in enumerate(self.offers) if offer.type.name in types]
         found = self._solve(shortlist, padding, clock, 0.001, noise).offers
         if found is None and self.max_types:
             return self._solve(range(len(self.offers)), padding, Clock(1, True), 0.01).offers
         rounded = np.ceil(relaxed.counts * (1 + padding) - 1e-9).astype(np.int64)
-        return found or [self.offers[n] for n in np.repeat(np.arange(len(rounded)), rounded)]
+        return found or [
+            o for o, count in zip(self.offers, rounded, strict=True) for _ in range(count)
+        ]
 
     def cheapest(self, below: int, most: int, clock: Clock) -> Choice:
         """Find the cheapest choice under a price that is not excluded, with `most` of an offer."""
@@ -169,8 +177,9 @@ class Program:
             budget = solver.Constraint(0, exact[0] - 1)
             for number, count in counts.items():
                 budget.SetCoefficient(count, self.prices[number])
-        for number, count in counts.items() if noise is not None else ():
-            solver.Objective().SetCoefficient(count, self.prices[number] * noise[number])
+        if noise is not None:
+            for number, count in counts.items():
+                solver.Objective().SetCoefficient(count, self.prices[number] * noise[number])
         seconds = min(_LONGEST_SECONDS, max(0.05, clock.left))
         settings = "misc/catchctrlc = FALSE\nseparating/maxroundsroot = 3\nseparating/maxrounds = 0"
         if clock.counted:

@@ -9,10 +9,11 @@ from kubeplace.models.cluster import MICRO
 from kubeplace.models.progress import Progress
 from kubeplace.optimizer.clock import Clock
 from kubeplace.optimizer.sizing.growing import Shortfall
+from kubeplace.optimizer.sizing.loading import Loading
 from kubeplace.optimizer.sizing.market import survey
 from kubeplace.optimizer.sizing.offers import Fleet, Offer, price_of
 from kubeplace.optimizer.sizing.outline import Outline
-from kubeplace.optimizer.sizing.packing import Hosts, Packing, hosts_of, pack_thoroughly
+from kubeplace.optimizer.sizing.packing import Hosts, Packing, by_quota, hosts_of, pack_thoroughly
 from kubeplace.optimizer.sizing.site import Site
 from kubeplace.optimizer.sizing.trials import FEW_PODS, Survive, Trial, Trials
 from kubeplace.optimizer.sizing.trimming import Trimmer
@@ -24,6 +25,7 @@ _FEWEST_PODS = 60  # and up to here, the whole search is quick enough for every 
 _PATIENCE = 4  # rounds of growth that may place no more pods
 _IDLE_ROUNDS, _LEAST_GAIN = 8, 0.0005
 _OVERRUN_SECONDS_PER_POD = 0.003
+_CLOSE, _DIVES = 0.01, 6
 _POLISH_SECONDS = 1.5
 _MOST_CANDIDATES = 40  # small nodes that the search may choose besides those of known fleets
 
@@ -47,6 +49,7 @@ class Sizer:
         self.sure = True  # that no fleet places the pods that were given up
         self.bound = 0.0
         self.enumerating = True
+        self._loading: Loading | None = None
         self._outline()
         self.best = self._first()
 
@@ -60,7 +63,7 @@ class Sizer:
         self.bound = math.ceil(self.program.relaxation.bound)
 
     def _first(self) -> Trial:
-        """Grow a fleet until it works. Pods that no growth helps are given up, and it starts over."""
+        """Grow a fleet until it works. After giving up pods that no growth helps, start over."""
         while True:
             padding = _FIRST_PADDING * (2 if self.trials.survive else 1)
             offers = self.outline.laid_out(
@@ -106,7 +109,7 @@ class Sizer:
         thorough: bool = False,
         hurried: bool = False,
     ) -> Trial:
-        """Add nodes until the fleet works, nothing helps, or it no longer costs less than `below`."""
+        """Add nodes until the fleet works, nothing helps, or its price would reach `below`."""
         fewest: dict[object, tuple[int, int]] = {}
         while True:
             trial = self.trials.run(fleet, clock, hosts, thorough)
@@ -153,12 +156,14 @@ class Sizer:
         idle = rounds = 0
         while self._wanted(self.clock) and (idle < _IDLE_ROUNDS or self._small()):
             before = self.best.price
-            self._rebuild(rounds)
+            if rounds < 2 or not (self._loading and self._loading.patterns) or rounds % 3 == 0:
+                self._rebuild(rounds)
+            self._load(self.clock.part(0.25 if self._small() else 0.6))
             if self._small():
                 self._enumerate(self.clock.part(0.25))
             elif rounds == 1:
                 self._tighten_bound()
-            self._shrink(self.clock.part(0.2, 2))
+            self._shrink(self.clock.part(0.2 if self._small() else 0.1, 2))
             if rounds % 4 == (0 if self._small() else 3) and not self.trials.survive:
                 self._choose_by_search(self.clock.part(0.3))
             idle = 0 if self.best.price < before * (1 - _LEAST_GAIN) else idle + 1
@@ -194,6 +199,31 @@ class Sizer:
             fleet = self.site.buy(self.outline.laid_out(offers))
             self._offer(self._grown(fleet, {}, self.clock, self.best.price * 1.01))
 
+    def _load(self, clock: Clock) -> None:
+        """Where sums of requests leave a gap, choose whole node loads."""
+        close = self.best.price <= self.bound * (1 + _CLOSE) and not self._small()
+        if close or not self._wanted(clock):
+            return
+        types = {offer.type.name for offer in self.best.fleet.values()}
+        if self._loading is None or (self.max_types and self._loading.types != types):
+            self._loading = Loading(
+                self.outline, self.best.packing.hosts, types if self.max_types else None
+            )
+            if row := self._loading.row(self.rng, clock.part(0.5)):
+                self.program.add(row)
+                self.bound = max(self.bound, math.ceil(self.program.relaxation.bound))
+        for _ in range(_DIVES if self.trials.survive != "zone" else 0):
+            if not self._wanted(clock) or not (nodes := self._loading.fleet(self.rng, clock)):
+                return
+            fleet = self.site.buy(offer for offer, _ in nodes)
+            if price_of(fleet) < self.best.price:
+                quotas = dict(zip(fleet, (quota for _, quota in nodes), strict=True))
+                rules = self.site.rules(fleet, self.trials.spread_pods)
+                hosts = by_quota(rules, self._loading.settled, quotas, self.rng)
+                self._offer(
+                    self._grown(fleet, hosts, self._overrunning(clock), self.best.price * 1.05)
+                )
+
     def _shrink(self, clock: Clock) -> None:
         while self._wanted(clock):
             clock.spend(0.01)
@@ -227,7 +257,7 @@ class Sizer:
             elif not turn.left:
                 return
             else:
-                # What a user's plugin refuses on one type, it may allow on a type that was left out.
+                # A user's plugin may allow on a type that was left out what it refuses here.
                 self.outline.sound &= trial.failure.proven and self.site.built_in
                 twins = [choice.offers] if self.outline.zoneless else self.market.mirrors(offers)
                 for twin in twins:
@@ -256,7 +286,7 @@ class Sizer:
             self._offer(self.trials.run(fleet, self.clock, hosts))
 
     def polish(self) -> None:
-        """On a small fleet, also follow the soft rules: spot targets, preferences, replica spread."""
+        """On a small fleet, also follow the soft rules, such as spot targets and preferences."""
         best, clock = self.best, self._whole.part(1, _POLISH_SECONDS)
         if best.failure or not best.fleet or len(self.trials.pods) > FEW_PODS or not clock.left:
             return

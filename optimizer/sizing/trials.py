@@ -88,7 +88,9 @@ class Trials:
             yield from (Outage(name, frozenset([name]), name, name) for name in kept)
         elif self.survive == "zone":
             zones: dict[str, set[str]] = defaultdict(set)
-            for name, node in (*fleet.items(), *kept.items()):
+            for name, offer in fleet.items():
+                zones[offer.zone].add(name)
+            for name, node in kept.items():
                 if node.zone:
                     zones[node.zone].add(name)
             yield from (Outage(zone, frozenset(zones[zone]), zone, zone) for zone in sorted(zones))

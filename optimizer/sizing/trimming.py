@@ -23,7 +23,7 @@ class Trimmer:
         )
         by_type = {(offer.type, offer.spot): room for offer, room in rooms.items()}
         self.resources = outline.rules.cluster.resources
-        self.room = {o: rooms.get(o, by_type.get((o.type, o.spot))) for o in market.offers}
+        self.room = {o: rooms.get(o, by_type[o.type, o.spot]) for o in market.offers}
         self.alike: dict[int, list[Offer]] = defaultdict(list)  # the cheapest first
         self.ranked = sorted(market.offers, key=lambda offer: offer.price)
         self.number = {offer: number for number, offer in enumerate(self.ranked)}

@@ -62,7 +62,8 @@ def dispatch(
     """Answer every job, if only with an error. `finished` is told how many are done."""
     dask = _distributed()
     answers: dict[int, Answer] = {}
-    waiting, running = deque(range(len(jobs))), {}
+    waiting = deque(range(len(jobs)))
+    running: dict[Any, int] = {}
     parcels: dict[int, Any] = {}
     last_worker, why = time.monotonic(), "interrupted"
 

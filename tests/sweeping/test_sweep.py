@@ -154,7 +154,7 @@ def test_without_dask_the_extra_is_named(folder, monkeypatch):
         ([SIZING | {"grid": {"scale": ["big"]}}], "valid number"),
         ([SIZING | {"grid": {"scale": []}}], "at least 1"),
         ([SIZING | {"options": {"drain": "n1"}}], "capacity has no option drain"),
-        ([SIZING | {"grid": dict.fromkeys(("seed", "scale"), list(range(200)))}], "40,000 rows"),
+        ([SIZING | {"grid": {"seed": [*range(200)], "scale": [*range(200)]}}], "40,000 rows"),
     ],
 )
 def test_bad_scenario_files(folder, scenarios, message):
