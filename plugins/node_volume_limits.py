@@ -42,6 +42,13 @@ class NodeVolumeLimits(BuiltIn):
             if has_claims(pod := cluster.pod(group)) or pod.spec.inline_disks:
                 for name, handle in self._volumes(pod):
                     volumes[name][group].append(handle)
+        if not storage.attach_limits and any(
+            v.driver and v.claim for v in storage.volumes.values()
+        ):
+            cluster.notices.append(
+                "The input has CSI volumes but no CSINode objects, so attach limits are not "
+                "checked. Add `kubectl get csinode -o yaml`."
+            )
         leftovers = self._leftovers() if volumes else {}
         for name, by_group in volumes.items():
             self._add(name, by_group, leftovers.get(name, Counter()))

@@ -180,6 +180,12 @@ def test_pending_sharers_go_to_one_node_or_wait():
     assert len(result.unplaced) == 1
 
 
+def test_limits_that_the_input_lacks_are_said_to_go_unchecked():
+    objects = [*NODES, *bound_claim("data"), pod("db", "a", claims=["data"])]
+    assert "no CSINode objects" in b.compiled(objects).cluster.notices[0]
+    assert b.compiled([*objects, b.attach_limit("a", None)]).cluster.notices == []
+
+
 def test_a_limit_that_cannot_be_reached_costs_nothing():
     objects = [*NODES, *bound_claim("data"), pod("db", "a", claims=["data"])]
     for limit, asked in ((1, False), (0, True)):
