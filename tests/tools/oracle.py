@@ -269,6 +269,7 @@ class Oracle:
     def _probe(self, pod: Json) -> Verdict:
         pod, name = _clean(pod), f"oracle-probe-{next(self._ids)}"
         pod["metadata"]["name"] = name
+        pod["metadata"].pop("annotations", None)  # a mirror pod's would demand a node
         for field in ("nodeName", "schedulerName", "schedulingGates"):
             pod["spec"].pop(field, None)
         self._waiting[name] = answer = Future[Json]()
