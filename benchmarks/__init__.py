@@ -1,0 +1,1 @@
+"""The benchmark suite: `python -m benchmarks`. It is not part of the installed package."""
