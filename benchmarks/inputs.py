@@ -58,7 +58,8 @@ def unlike(items):
         memory = int(requests["memory"].removesuffix("Mi")) * 2**20 - number
         resources = {"requests": requests | {"memory": str(memory)}}
         pod["spec"] = pod["spec"] | {"containers": [container | {"resources": resources}]}
-    return items
+    # With their templates in the input, the replacements of moved pods would be alike again.
+    return [item for item in items if item["kind"] not in ("Deployment", "ReplicaSet")]
 
 
 def with_priorities_and_categories(items, seed):

@@ -160,4 +160,5 @@ def test_tiers_score_an_end_state_against_the_input():
 
 def test_no_two_pods_are_alike():
     items = inputs.unlike(inputs.generated("basic", 12, 1))
-    assert len(compiled(items).cluster.groups) == len(of_kind(items, "Pod"))
+    requests = {group.request for group in compiled(items).cluster.groups}
+    assert len(requests) == len(of_kind(items, "Pod"))
