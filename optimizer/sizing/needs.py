@@ -45,6 +45,18 @@ class _Limit(NamedTuple):
     most: int
 
 
+def _usable(free: Amounts, requests: Amounts) -> Floats:
+    """Cut each resource down to what these pods could use before another runs out."""
+    usable = free.astype(np.float64)
+    for resource, asked in enumerate(requests.T):
+        asking = requests[asked > 0]
+        for other in asking.all(0).nonzero()[0].tolist() if len(asking) else ():
+            ratio = (asking[:, resource] / asking[:, other]).max()
+            most = np.ceil(free[:, other] * ratio * (1 + 1e-12))
+            usable[:, resource] = np.minimum(usable[:, resource], most)
+    return usable
+
+
 class Needs:
     """`masks` has, for each group of `replicas`, the nodes that could take one of its pods."""
 
@@ -52,8 +64,8 @@ class Needs:
         self, rules: Rules, free: Amounts, replicas: Mapping[int, int], masks: Mapping[int, Mask]
     ) -> None:
         self.rules, self.cluster, self.masks = rules, rules.cluster, masks
-        self.free = np.maximum(free, 0).astype(np.float64)
         self.replicas = {g: count for g, count in replicas.items() if count and masks[g].any()}
+        self.free = _usable(np.maximum(free, 0), self.cluster.requests[list(self.replicas)])
 
     def rows(self) -> Iterator[Row]:
         yield from self._pooled([Part(g, self.masks[g], n) for g, n in self.replicas.items()])

@@ -172,8 +172,12 @@ class _Filler:
         direction = request * self.scale
         direction /= np.linalg.norm(direction)
         wanted = request > 0
+        # Only pods with a spot target can fill the spot nodes that are bought.
+        owner = self.cluster.groups[group].workload
+        workload = self.cluster.snapshot.workloads.get(owner) if owner else None
+        bonus = self.spot & bool(workload and (workload.spot_percent or workload.min_on_demand))
         room = np.maximum(0, self.free) * self.scale
-        scores = room @ direction / (np.linalg.norm(room, axis=1) + 1e-18) + self.spot
+        scores = room @ direction / (np.linalg.norm(room, axis=1) + 1e-18) + bonus
         scores[~self._open(group)] = -np.inf
         if quota is not None:
             scores = np.where(quota > 0, scores + quota, -np.inf)
@@ -182,7 +186,7 @@ class _Filler:
             free -= request
             room = np.maximum(0, free) * self.scale
             cosine = room @ direction / (np.sqrt(room @ room) + 1e-18)
-            scores[node] = cosine + self.spot[node] if (free >= request)[wanted].all() else -np.inf
+            scores[node] = cosine + bonus[node] if (free >= request)[wanted].all() else -np.inf
             if quota is not None:
                 quota[node] -= 1
                 scores[node] += quota[node] if quota[node] else -np.inf

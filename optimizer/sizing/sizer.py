@@ -22,6 +22,7 @@ _FIRST_PADDING = 0.02
 _PADDINGS = (0.005, 0, 0.01, 0.002, 0.02, 0.04)
 _FEW_NODES = 20  # up to here, fleets are tried in the order of their price
 _FEWEST_PODS = 60  # and up to here, the whole search is quick enough for every trial
+_GRACE_ROUNDS = 2  # past the time limit, since a fleet that leaves pods out is of no use
 _PATIENCE = 4  # rounds of growth that may place no more pods
 _IDLE_ROUNDS, _LEAST_GAIN = 8, 0.0005
 _OVERRUN_SECONDS_PER_POD = 0.003
@@ -70,7 +71,7 @@ class Sizer:
                 self.program.good(padding, self.clock.part(0.1, 1)) or []
             )
             trial = self._grown(self.site.buy(offers), {}, part := self.clock.part(0.7))
-            if trial.failure and not part.left and self.clock.left:
+            if trial.failure and not part.left and not part.stopped():
                 trial = self._grown(trial.fleet, trial.packing.hosts, self.clock, hurried=True)
             if trial.failure is None or not self.clock.left:
                 return trial
@@ -111,9 +112,11 @@ class Sizer:
     ) -> Trial:
         """Add nodes until the fleet works, nothing helps, or its price would reach `below`."""
         fewest: dict[object, tuple[int, int]] = {}
+        grace = _GRACE_ROUNDS * hurried
         while True:
             trial = self.trials.run(fleet, clock, hosts, thorough)
-            if trial.failure is None or not clock.left:
+            grace -= not clock.left
+            if trial.failure is None or (not clock.left and (grace < 0 or trial.outage)):
                 return trial
             lost = trial.outage and trial.outage.name
             least, idle = fewest.get(lost, (trial.failure.missing + 1, 0))
@@ -164,7 +167,7 @@ class Sizer:
             elif rounds == 1:
                 self._tighten_bound()
             self._shrink(self.clock.part(0.2 if self._small() else 0.1, 2))
-            if rounds % 4 == (0 if self._small() else 3) and not self.trials.survive:
+            if rounds % 3 == 0 and not self.trials.survive and not self._close():
                 self._choose_by_search(self.clock.part(0.3))
             idle = 0 if self.best.price < before * (1 - _LEAST_GAIN) else idle + 1
             rounds += 1
@@ -180,6 +183,10 @@ class Sizer:
             self.clock.left, clock.left + _OVERRUN_SECONDS_PER_POD * len(self.trials.pods) + 0.5
         )
         return Clock(seconds, clock.counted, clock.stopped, clock)
+
+    def _close(self) -> bool:
+        """Whether a large fleet is so near the bound that the slow methods would gain little."""
+        return self.best.price <= self.bound * (1 + _CLOSE) and not self._small()
 
     def _small(self) -> bool:
         few = len(self.trials.pods) <= FEW_PODS and len(self.best.fleet) <= _FEW_NODES
@@ -201,8 +208,7 @@ class Sizer:
 
     def _load(self, clock: Clock) -> None:
         """Where sums of requests leave a gap, choose whole node loads."""
-        close = self.best.price <= self.bound * (1 + _CLOSE) and not self._small()
-        if close or not self._wanted(clock):
+        if self._close() or not self._wanted(clock):
             return
         types = {offer.type.name for offer in self.best.fleet.values()}
         if self._loading is None or (self.max_types and self._loading.types != types):
