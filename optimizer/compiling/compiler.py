@@ -91,6 +91,7 @@ def _groups(
     keys = {key for spec in numbers for key in _selected_keys(spec)}
     signers = [p.signature for p in plugins if type(p).signature is not BuiltIn.signature]
     groups: dict[Hashable, Group] = {}
+    sizes: dict[Hashable, Resources] = {}
     strays = []
     for pod in snapshot.pods:
         node = node_number.get(pod.node or "")
@@ -100,7 +101,11 @@ def _groups(
             strays.append(pod)
             continue
         hold, evictable, budget = standings.of(pod, None if node is None else snapshot.nodes[node])
-        incoming = _replacement_size(snapshot, pod) if pod.node else pod.spec.requests
+        incoming = pod.spec.requests
+        if pod.node and not pod.is_daemon:
+            if (replica := (pod.owner, id(pod.spec))) not in sizes:
+                sizes[replica] = _replacement_size(snapshot, pod)
+            incoming = sizes[replica]
         resident = pod.spec.requests if pod.resized is None else pod.resized
         unique = (pod.nominated_node and not pod.node) or (alone and pod.key in alone)
         key = (
@@ -148,7 +153,7 @@ def _selected_keys(spec: PodSpec) -> set[str]:
 def _replacement_size(snapshot: Snapshot, pod: Pod) -> Resources:
     """The template may ask for more than a resized pod; a webhook may add to the template."""
     workload = snapshot.workloads.get(pod.owner) if pod.owner else None
-    if not workload or not workload.template or workload.template.spec is pod.spec or pod.is_daemon:
+    if not workload or not workload.template or workload.template.spec is pod.spec:
         return pod.spec.requests
     size = dict(pod.spec.requests)
     for name, amount in workload.template.spec.requests:

@@ -23,6 +23,7 @@ _KEEP = {
     _DO_NOT_DISRUPT: "true",
     "karpenter.sh/do-not-consolidate": "true",
 }
+_PROTECTING = frozenset({PINNED, *_DO_NOT_MOVE})
 _CONTROL_PLANE = ("control-plane", "master", "controlplane", "etcd")
 _REPLACING_KINDS = ("Deployment", "ReplicaSet", "ReplicationController", "StatefulSet")
 _DURATION_PART = r"(\d{1,9}(?:\.\d*)?)(h|ms|m|s)"
@@ -53,7 +54,8 @@ def protection(pod: Pod, node: Node) -> Hold | None:
         return Hold(reason="is a DaemonSet or mirror pod, which goes with its node")
     if pod.terminating:
         return Hold(reason="is terminating")
-    if key := _pinned(pod) or _mark(pod, _DO_NOT_MOVE) or _timed_protection(pod):
+    unmarked = _PROTECTING.isdisjoint(pod.annotations) and _PROTECTING.isdisjoint(pod.labels)
+    if not unmarked and (key := _pinned(pod) or _mark(pod, _DO_NOT_MOVE) or _timed_protection(pod)):
         return Hold(reason=f"is marked {key}", release=f"remove {key} from the pod")
     if _mark(node, {_DO_NOT_DISRUPT: "true"}):
         release = f"remove {_DO_NOT_DISRUPT} from the node"
@@ -82,7 +84,8 @@ def immobility(pod: Pod, config: Config) -> Hold | None:
     """Say why a running pod is not moved, though it may be a victim."""
     if pod.owner is None:
         return Hold(reason="has no controller to replace it", release="run it from a Deployment")
-    if _mark(pod, _MAY_MOVE):
+    plain = not pod.spec.local_volumes and not pod.spec.ephemeral_claims
+    if (plain and pod.owner.kind in _REPLACING_KINDS) or _mark(pod, _MAY_MOVE):
         return None
     if pod.owner.kind not in (*_REPLACING_KINDS, *config.movable.owner_kinds):
         return Hold(
