@@ -9,7 +9,7 @@ from kubeplace.optimizer.clock import Clock
 from kubeplace.optimizer.preemption.prospects import Prospect, Prospects
 from kubeplace.optimizer.score import Judge
 from kubeplace.optimizer.search.combiner import Combiner, Outcome
-from kubeplace.optimizer.search.cuts import cut_refused
+from kubeplace.optimizer.search.cuts import are_sound, cut_refused
 from kubeplace.optimizer.search.subproblem import Subproblem
 from kubeplace.plugins.cross_node_preemption import VictimScore, victim_score
 
@@ -56,13 +56,15 @@ def best_victims(
 
 def _solve(problem: Subproblem, placement: Placement, seed: int, clock: Clock) -> Outcome:
     """Solve until the twins agree, which they may not if a plugin has no fragment."""
+    sound = True
     while clock.left:
-        found = Combiner(problem, seed).solve(clock)
-        placement.apply(found.change or {})
-        refused = found.change and cut_refused(problem, placement, found.change)
-        placement.apply(found.change or {}, -1)
-        if not refused:
-            return found
+        change, proven = Combiner(problem, seed).solve(clock)
+        placement.apply(change or {})
+        refusing = cut_refused(problem, placement, change or {})
+        placement.apply(change or {}, -1)
+        if not refusing:
+            return Outcome(change, proven and sound)
+        sound &= are_sound(refusing)
     return Outcome(None, False)
 
 

@@ -44,7 +44,7 @@ class Combiner:
             if groups[group].pending:
                 self.levels[groups[group].priority].append(group)
         # Until the victims are settled, none may be taken for pods that do not preempt.
-        self.provisos: list[tuple[Expr, int]] = []
+        self.provisos: dict[int, tuple[Expr, int]] = {}  # how many stay out, by priority
 
     def solve(self, clock: Clock) -> Outcome:
         problem = self.problem
@@ -92,7 +92,7 @@ class Combiner:
                 continue
             if meek:
                 least = self._minimize(self._left_out(meek), clock.part(share / 2), self.justified)
-                self.provisos.append((self._left_out(meek), least or 0))
+                self.provisos[priority] = (self._left_out(meek), least or 0)
             if meek != groups:
                 self._settle(self._left_out(groups), clock.part(share), self.justified, priority)
                 if turn + 1 == len(self.levels):
@@ -110,10 +110,12 @@ class Combiner:
         """What victims free beyond their preemptors' need may serve a drain, or any pending pod."""
         if not self.solution or not self._value(sum(self.victims.values())):
             return
-        provisos, self.provisos = self.provisos, []
-        for groups in self.levels.values() if provisos else ():
+        provisos, self.provisos = self.provisos, {}
+        for priority, (_, least) in provisos.items():
+            # The preemptors for whose sake the victims are taken keep their places.
+            groups = self.levels[priority]
             preemptors = self._left_out(filter(self._preempts, groups))
-            self.model.add(preemptors <= self._value(preemptors))
+            self.model.add(preemptors <= self._value(self._left_out(groups)) - least)
         self._settle(self.problem.draining, clock.part(0.5))
         for groups in self.levels.values() if provisos else ():
             self._settle(self._left_out(groups), clock.part(0.5))
@@ -166,7 +168,7 @@ class Combiner:
         for priority, count in self.victims.items():
             if caps is not None and priority >= free_below:
                 model.add(count <= caps[priority])
-        for left_out, least in self.provisos:
+        for left_out, least in self.provisos.values():
             model.add(left_out >= least)
         model.minimize(value)
         self._hint(model)

@@ -6,7 +6,7 @@ from ortools.sat.python.cp_model import IntVar
 
 from kubeplace.models.placement import Cell, Placement, Scope
 from kubeplace.optimizer.search.subproblem import Subproblem
-from kubeplace.plugins.base import Plugin
+from kubeplace.plugins.base import BuiltIn, Plugin
 
 
 def cut_refused(problem: Subproblem, end: Placement, changed: Collection[Cell]) -> set[Plugin]:
@@ -31,6 +31,11 @@ def cut_refused(problem: Subproblem, end: Placement, changed: Collection[Cell]) 
             named = [c for c in cells if c[0] in groups and (not nodes or c[1] in nodes)]
             forbid(problem, end, named if set(named) & set(changed) else cells)
     return refusing
+
+
+def are_sound(refusing: Iterable[Plugin]) -> bool:
+    """The cuts take `concerns` and `links` at their word, which is no proof for a user's plugin."""
+    return all(isinstance(plugin, BuiltIn) for plugin in refusing)
 
 
 def forbid(problem: Subproblem, end: Placement, cells: Iterable[Cell]) -> None:

@@ -4,12 +4,12 @@ from kubeplace.models.placement import Placement
 from kubeplace.optimizer.clock import Clock
 from kubeplace.optimizer.rules import Rules
 from kubeplace.optimizer.search.combiner import Combiner
-from kubeplace.optimizer.search.cuts import cut_refused, forbid
+from kubeplace.optimizer.search.cuts import are_sound, cut_refused, forbid
 from kubeplace.optimizer.search.incumbent import Incumbent
 from kubeplace.optimizer.search.subproblem import Subproblem, open_cells
 from kubeplace.optimizer.sequencing.sequencer import Route
 from kubeplace.optimizer.sequencing.tasks import NOWHERE
-from kubeplace.plugins.base import BuiltIn, overrides
+from kubeplace.plugins.base import overrides
 
 # An end state that steps cannot reach is cut off: first alone, then with all that place the stuck
 # groups alike, and at last with all that make one of the stuck moves.
@@ -42,8 +42,7 @@ def solve_whole(incumbent: Incumbent, clock: Clock, seed: int, workers: int) -> 
         end = start.copy()
         end.apply(change)
         if refusing := cut_refused(problem, end, dict(end.differences(rules.origin))):
-            # Such a cut takes a plugin at its word, which is no proof if the plugin is a user's.
-            sound &= all(isinstance(plugin, BuiltIn) for plugin in refusing)
+            sound &= are_sound(refusing)
             if not clock.left:
                 return False
             continue

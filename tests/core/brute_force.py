@@ -97,12 +97,13 @@ def best(rules, ends):
             free_below = priority
         ends = _keep_least(ends, lambda end, turn=turn: end.tiers[1][turn], rightful)
     first = min(filter(rightful, ends), key=lambda end: end.tiers[2])
-    provisos.clear()
     # Once the victims are settled, any room that they leave over is for everyone.
+    while provisos:
+        meek, least = provisos.pop()
+        groups = levels(rules)[rules.cluster.groups[meek[0]].priority]
+        strong, most = set(groups) - set(meek), left_out(rules, first, groups) - least
+        ends = [end for end in ends if left_out(rules, end, strong) <= most]
     ends = [end for end in ends if rightful(end) and end.tiers[2] <= first.tiers[2]]
-    for groups in levels(rules).values():
-        strong = [group for group in groups if rules.cluster.pod(group).spec.preempts]
-        ends = [e for e in ends if left_out(rules, e, strong) <= left_out(rules, first, strong)]
     return _keep_least(ends, lambda end: end.tiers)
 
 

@@ -6,7 +6,7 @@ import pytest
 
 from benchmarks import preemption as benchmark
 from kubeplace.optimizer import InputError, find_candidates, load, plan, preempt
-from kubeplace.optimizer.preemption import dfs
+from kubeplace.optimizer.preemption import cpsat, dfs
 from tests import builders as b
 from tests.core import samples
 from tests.core.replaying import rank
@@ -169,13 +169,17 @@ def contest(seed):
     return *ranks, len({step.from_ for step in victims})
 
 
-def test_both_solvers_find_equally_good_victims():
+@pytest.mark.parametrize(("batch", "seeds"), [(8, range(80)), (1, range(80, 160))])
+def test_both_solvers_find_equally_good_victims(batch, seeds, monkeypatch):
+    # With one node at a time, the bounds decide as they do on a large cluster.
+    monkeypatch.setattr(cpsat, "_FIRST_BATCH", batch)
+    monkeypatch.setattr(cpsat, "_LARGEST_BATCH", batch)
     nodes_with_victims = Counter()
-    for seed in range(120):
+    for seed in seeds:
         by_model, by_search, nodes = contest(seed)
         assert by_model == by_search, seed
         nodes_with_victims[min(nodes, 2)] += 1
-    assert min(nodes_with_victims[count] for count in range(3)) >= 10
+    assert min(nodes_with_victims[count] for count in range(3)) >= 5
 
 
 @pytest.mark.parametrize("scenario", benchmark.SCENARIOS.values(), ids=benchmark.SCENARIOS)
