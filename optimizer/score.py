@@ -80,7 +80,8 @@ class Judge:
         placement.apply(change)
         after = self.score(placement, scope, absences)
         better = after is not None and (before is None or after < before)
-        if better and (not admit or self.admissible(placement, change)):
+        valid = better and (not admit or self.admissible(placement, change))
+        if valid and not self._misuses_a_victim(placement, scope):
             return True
         placement.apply(change, -1)
         return False
@@ -96,3 +97,30 @@ class Judge:
                     ):
                         return False
         return True
+
+    def _misuses_a_victim(self, placement: Placement, scope: Scope) -> bool:
+        """Whether a victim stays evicted only for pods that have no right to evict it.
+
+        The tiers alone would allow that: a drain or a weaker pending pod comes before victims.
+        """
+        rules, groups = self.rules, self.rules.cluster.groups
+        for victim in placement.victims():
+            for node, count in groups[victim].origin.items():
+                if node not in scope.nodes or placement.count(victim, node) >= count:
+                    continue
+                squatters = {
+                    (group, node): placement.newcomers(group, node)
+                    for group in placement.groups_on[node]
+                    if groups[group].draining
+                    or (groups[group].pending and not rules.may_evict(victim, group))
+                }
+                if any(squatters.values()) and not self._could_return(placement, victim, node):
+                    placement.apply(squatters, -1)
+                    misused = self._could_return(placement, victim, node)
+                    placement.apply(squatters)
+                    if misused:
+                        return True
+        return False
+
+    def _could_return(self, placement: Placement, victim: int, node: int) -> bool:
+        return not any(p.refusal(placement, victim, node) for p in self.rules.refusers(victim))

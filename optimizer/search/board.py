@@ -10,9 +10,9 @@ from kubeplace.models.cluster import MICRO
 from kubeplace.models.placement import Cell, Change, Placement
 from kubeplace.optimizer.rules import UNIT, WEIGHT
 from kubeplace.optimizer.score import Judge
+from kubeplace.optimizer.search.covering import Floats, Ints
 from kubeplace.optimizer.search.guard import NOWHERE, Guard, Shift
 
-Ints = NDArray[np.int64]
 _AMPLE = 1e18
 
 
@@ -107,11 +107,11 @@ class Board:
     def in_use(self) -> NDArray[np.bool_]:
         return self._in_use.copy()
 
-    def capacity(self) -> NDArray[np.float64]:
+    def capacity(self) -> Floats:
         """[resource, node]: the room for items, which is what other pods leave."""
         hosts = self.node % (self.nodes + 1)
         load = np.array([np.bincount(hosts, size, self.nodes + 1) for size in self.size])
-        capacity: NDArray[np.float64] = self.free + load
+        capacity: Floats = self.free + load
         return capacity
 
     def fits(self, item: int, node: int) -> bool:

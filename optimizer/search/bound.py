@@ -21,7 +21,7 @@ def lower_bound(rules: Rules, end: Placement) -> int:
     capacity = np.maximum(cluster.room, rules.origin_used)
     held = np.zeros(len(cluster.nodes), dtype=bool)
     held[list(cluster.kept)] = True
-    entries = []
+    entries, requests = [], cluster.requests.copy()
     for number, group in enumerate(cluster.groups):
         cells = end.nodes_of[number]
         if not group.loose:
@@ -29,7 +29,10 @@ def lower_bound(rules: Rules, end: Placement) -> int:
                 held[node] |= group.holds_node
                 for resource, amount in group.request_on(node):
                     capacity[node, resource] -= amount * replicas
-        elif cells and group.holds_node and not group.resident:
+        elif cells and group.holds_node:
+            if group.resident:  # it has one size if it stays and another if it moves
+                resident = [dict(group.resident).get(r, 0) for r in range(len(cluster.resources))]
+                requests[number] = np.minimum(requests[number], resident)
             nodes = rules.mask(number)
             # A pod may also stay on a node that it could not enter.
             if astray := [node for node in group.origin if not nodes[node]]:
@@ -40,7 +43,9 @@ def lower_bound(rules: Rules, end: Placement) -> int:
     fixed = int(cluster.prices[held].sum())
     if not rules.fit or not entries or held.all():
         return fixed
-    supply, need = Pools(cluster, entries, by_size=not overfull).rows(capacity.astype(np.float64))
+    supply, need = Pools(cluster, requests, entries, by_size=not overfull).rows(
+        capacity.astype(np.float64)
+    )
     need, supply = need - supply[:, held].sum(1), supply[:, ~held]
     prices = cluster.prices[~held].astype(np.float64)
     bound = relax(supply, need, prices).bound

@@ -11,6 +11,7 @@ from kubeplace.optimizer.clock import Clock
 from kubeplace.optimizer.search.solving import FOUND, new_solver, run
 
 Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
 _STEPS = 10**7  # into which the integer program divides each need
 
 

@@ -95,8 +95,11 @@ class _Search:
         """The time left, less what it takes to turn the result into a verified plan."""
         if self.clock.counted:
             return self.clock.part()
-        finishing = 3.2 * self.sequencing_seconds or _SECONDS_PER_STEP * self.pods
-        finishing += 1e-5 * self.pods + min(0.1, self.clock.seconds / 10)
+        guess = min(_SECONDS_PER_STEP * self.pods, self.clock.left / 3)
+        finishing = 3.2 * self.sequencing_seconds or guess
+        finishing += min(1e-5 * self.pods, self.clock.seconds / 10) + min(
+            0.1, self.clock.seconds / 10
+        )
         return self.clock.part(1, max(0, self.clock.left - finishing))
 
     def _solve_whole(self, share: float) -> bool:
@@ -111,10 +114,10 @@ class _Search:
         """Try several first placements, and go on from the best."""
         clock = self._usable().part(0.6)
         paddings: list[float | None] = list(_PADDINGS)
-        if self.options.max_moves is not None or (
-            not clock.counted and clock.left < self.pods * 1e-4
-        ):
+        if self.options.max_moves is not None:
             paddings.insert(0, None)
+        elif not clock.counted and clock.left < _SECONDS_PER_POD * self.pods / 2:
+            paddings.insert(1, None)
         if clock.counted:  # even one iteration gives a whole plan
             clock = Clock(
                 max(clock.left, 0.3 + _SECONDS_PER_POD * self.pods), True, clock.stopped, clock

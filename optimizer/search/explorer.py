@@ -24,7 +24,7 @@ from kubeplace.optimizer.search.subproblem import Subproblem, open_cells
 
 _TURN_SECONDS = 0.25
 _MODEL_SECONDS = 0.15
-_PREEMPTION_NODES = 24
+_PREEMPTION_NODES = 128
 _PADDINGS = (0.005, 0.01, 0.02, 0.05, 0.1)
 _HIGHER_TIER_GAIN = 1e3  # what a gain in tiers 1 to 4 is worth, in money, when time is shared out
 

@@ -19,9 +19,9 @@ from kubeplace.optimizer.search.pools import Confined, Pools
 from kubeplace.plugins.base import Plugin
 
 _MOST_SLOT_ROWS = 16
-_MOVES_PER_DISPLACED = (
-    2  # a pod that loses its node pushes others aside, and the packing gets harder
-)
+# A pod that loses its node counts for more than its own move: it pushes others aside, and a fleet
+# that is a few thousandths dearer can spare a tenth of the moves.
+_MOVES_PER_DISPLACED = 2.6
 _MARGINAL_NODES, _MARGINAL_ALIKE = 48, 3
 _ROUNDING_SECONDS = 0.08
 
@@ -41,7 +41,11 @@ class Fleet:
         groups = np.flatnonzero(self.replicas).tolist()
         own = [Confined(g, board.rules.mask(g), self.replicas[g]) for g in groups]
         self.shares = [self._shares(plugin) for plugin in board.rules.plugins]
-        self.pools = Pools(board.cluster, own + [s for shares in self.shares for s in shares])
+        self.pools = Pools(
+            board.cluster,
+            board.cluster.requests,
+            own + [s for shares in self.shares for s in shares],
+        )
         self.entry = np.zeros(len(self.replicas), dtype=np.int64)  # each group's own, in `pools`
         self.entry[groups] = np.arange(len(groups))
         need = self._need(len(own))[:, board.resources]

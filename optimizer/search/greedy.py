@@ -12,7 +12,6 @@ from kubeplace.optimizer.search.inserting import (
     insert_or_open,
     overflow,
     ranked,
-    snugness,
 )
 from kubeplace.optimizer.search.swapping import swap_costs
 
@@ -23,19 +22,27 @@ _SWAP_PARTNERS, _SWAP_TRIES = 600, 6
 
 def fill(board: Board, clock: Clock) -> None:
     """Move pods off the nodes to drain, then place the waiting pods that fit as things are."""
+    if not _fill(board, clock, at_once=True):
+        _fill(board, clock, at_once=False)
+
+
+def _fill(board: Board, clock: Clock, at_once: bool) -> bool:
+    """Returns False if the judge refused all the pods together."""
     leaving = board.largest_first(
         [i for node in sorted(board.cluster.drain) for i in board.on[node]]
     )
     waiting = sorted(board.on[NOWHERE], key=lambda i: (-board.priority[i], board.volume[i]))
-    fleet, hopeless = board.in_use(), set()
+    fleet, hopeless, placed = board.in_use(), set(), False
     for item in leaving + waiting:
-        if not clock.left:
-            return
-        if (key := (board.group.item(item), board.node.item(item))) not in hopeless:
+        key = (board.group.item(item), board.node.item(item))
+        if key not in hopeless and clock.left:
             clock.spend(_TRY_SECONDS)
-            if not (insert_or_open(board, item, fleet) and board.commit()):
+            if insert_or_open(board, item, fleet) and (at_once or board.commit()):
+                placed = True
+            else:
                 hopeless.add(key)
                 fleet = board.in_use()
+    return board.commit() or not placed
 
 
 def mend(board: Board, clock: Clock) -> None:
@@ -77,15 +84,19 @@ def _mend_by(board: Board, item: int, clock: Clock) -> bool:
 
 
 def vacate(board: Board, clock: Clock) -> None:
-    """Empty one node at a time, those first that save the most for each move."""
+    """Empty one node at a time, those first that save most for their load, or for their moves."""
     placement, limit = board.placement, board.rules.options.max_moves
     hosts = board.node[: board.items]
     at_home = hosts[(hosts != NOWHERE) & (hosts == board.home[: board.items])]
     moves = np.bincount(at_home, minlength=board.nodes)
     fleet = board.in_use()
+    load = np.bincount(
+        hosts[hosts != NOWHERE], board.volume[: board.items][hosts != NOWHERE], board.nodes
+    )
+    effort = load + 1e-3 if limit is None else moves + 0.1
     order = [
         node
-        for node in np.argsort(-board.prices / (moves + 0.1), kind="stable").tolist()
+        for node in np.argsort(-board.prices / effort, kind="stable").tolist()
         if board.on[node] and not board.held[node]
     ]
     # Nodes whose turn may come take pods only if no other does.
@@ -101,8 +112,7 @@ def vacate(board: Board, clock: Clock) -> None:
         items = board.largest_first(list(board.on[node]))
         clock.spend(_TRY_SECONDS * len(items) / 2)
         if not all(
-            insert(board, item, fleet & ~last_resort, snugness)
-            or insert(board, item, fleet, snugness)
+            insert(board, item, fleet & ~last_resort) or insert(board, item, fleet)
             for item in items
         ):
             board.undo()

@@ -7,7 +7,7 @@ import numpy as np
 
 from kubeplace.models.cluster import Cluster
 from kubeplace.models.topology import Mask
-from kubeplace.optimizer.search.covering import Floats
+from kubeplace.optimizer.search.covering import Floats, Ints
 
 _MOST_POOLS = 64  # the largest; any subset of the rows is still a valid relaxation
 _MOST_COMPARISONS = 2 * 10**7
@@ -24,12 +24,14 @@ class Confined(NamedTuple):
 class Pools:
     """`nodes[pool]` has to hold every entry for which `contains[pool, entry]`."""
 
-    def __init__(self, cluster: Cluster, entries: Iterable[Confined], by_size: bool = True) -> None:
+    def __init__(
+        self, cluster: Cluster, requests: Ints, entries: Iterable[Confined], by_size: bool = True
+    ) -> None:
         listed = list(entries)
         self.groups = np.array([entry.group for entry in listed], dtype=np.int64)
         self.replicas = np.array([entry.replicas for entry in listed], dtype=np.float64)
-        self.requests: Floats = cluster.requests[self.groups].astype(np.float64)
-        masks, mask_of, bases = _masks(cluster, listed, by_size)
+        self.requests: Floats = requests[self.groups].astype(np.float64)
+        masks, mask_of, bases = _masks(cluster, self.requests, listed, by_size)
         bits = [int.from_bytes(np.packbits(mask).tobytes()) for mask in masks]
         shares = self.requests / np.maximum(1, cluster.allocatable.sum(0))
         volume = np.bincount(mask_of, shares.sum(1) * self.replicas, len(masks))
@@ -56,12 +58,11 @@ class Pools:
 
 
 def _masks(
-    cluster: Cluster, entries: list[Confined], by_size: bool
+    cluster: Cluster, requests: Floats, entries: list[Confined], by_size: bool
 ) -> tuple[list[Mask], list[int], list[int]]:
     """Return the distinct masks; each entry's, less the nodes too small for it; and its own."""
     shapes, shape_of = np.unique(cluster.allocatable, axis=0, return_inverse=True)
     by_size = by_size and len(shapes) * len(entries) <= _MOST_COMPARISONS
-    requests = cluster.requests[[entry.group for entry in entries]]
     fits = np.ones((len(entries), len(shapes) if by_size else 0), dtype=bool)
     for resource in range(len(cluster.resources) if by_size else 0):
         fits &= requests[:, resource, None] <= shapes[:, resource]

@@ -5,7 +5,8 @@ from numpy.random import Generator
 
 from kubeplace.models.topology import Mask
 from kubeplace.optimizer.clock import Clock
-from kubeplace.optimizer.search.board import Board, Ints
+from kubeplace.optimizer.search.board import Board
+from kubeplace.optimizer.search.covering import Ints
 from kubeplace.optimizer.search.guard import NOWHERE
 from kubeplace.optimizer.search.inserting import insert_or_open
 from kubeplace.optimizer.search.swapping import swap_costs

@@ -158,11 +158,17 @@ class Repacker:
         capacity = board.capacity()
         large_enough: dict[bytes, Mask] = {}
         enough = True
-        for item in board.largest_first(np.flatnonzero(wanted & ~fleet[hosts])):
+        items, started = board.largest_first(np.flatnonzero(wanted & ~fleet[hosts])), clock.elapsed
+        for done, item in enumerate(items):
             host, size = board.node.item(item), board.size[:, item]
             if fleet[host]:
                 continue
-            if clock.stopped() or (not clock.counted and not clock.left):
+            # Half of the pods moved would empty no node, so give up while there is time for more.
+            needed = (clock.elapsed - started) * (len(items) - done) / max(done, len(items) / 8)
+            if needed >= clock.left and host != NOWHERE:
+                board.undo()
+                return False, False
+            if not clock.left:
                 break
             clock.spend(_INSERT_SECONDS)
             if (key := size.tobytes()) not in large_enough:

@@ -3,8 +3,8 @@
 import numpy as np
 
 from kubeplace.models.topology import Mask
-from kubeplace.optimizer.search.board import Board, Ints
-from kubeplace.optimizer.search.covering import Floats
+from kubeplace.optimizer.search.board import Board
+from kubeplace.optimizer.search.covering import Floats, Ints
 from kubeplace.optimizer.search.guard import NOWHERE
 
 

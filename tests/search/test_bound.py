@@ -1,0 +1,62 @@
+import numpy as np
+import pytest
+
+from kubeplace.models.cluster import MICRO
+from kubeplace.optimizer.search.bound import lower_bound
+from kubeplace.optimizer.search.covering import relax
+from tests import builders as b
+
+PIN = {"kubeplace/pinned": "true"}
+DATA = {"labels": {"pool": "data"}, "taints": ["pool=data:NoSchedule"]}
+ON_DATA = {"nodeSelector": {"pool": "data"}, "tolerations": [{"operator": "Exists"}]}
+
+
+def test_the_relaxation_buys_the_cheapest_room_first():
+    found = relax(np.array([[4.0, 4.0, 8.0]]), np.array([10.0]), np.array([1.0, 3.0, 4.0]))
+    assert found.chosen == pytest.approx([1, 0, 0.75])
+    assert found.bound == pytest.approx(4)
+
+
+@pytest.mark.parametrize(
+    ("objects", "expected"),
+    [
+        pytest.param([*map(b.node, "abc"), *b.replicas("x", "abc", 2)], 2, id="whole nodes"),
+        pytest.param(
+            [b.node("a", price=5), b.node("b"), b.pod("x-0", "a", annotations=PIN)],
+            5,
+            id="a pinned pod's node is paid for",
+        ),
+        pytest.param(
+            [
+                *map(b.node, "ab"),
+                *b.replicas("x", "ab", 2),
+                *b.replicas("d", "ab", owner="DaemonSet"),
+            ],
+            2,
+            id="daemons take room",
+        ),
+        pytest.param(
+            [
+                b.node("a"),
+                b.node("d", price=3, **DATA),
+                b.pod("x-0", "a"),
+                b.pod("y-0", "d", **ON_DATA),
+            ],
+            4,
+            id="each pool needs its own",
+        ),
+        pytest.param(
+            [b.node("a", cordoned=True), b.node("b", price=9), b.pod("x-0", "a")],
+            1,
+            id="a pod may stay where it could not enter",
+        ),
+        pytest.param(
+            [b.node("a"), b.node("b", price=9), *b.replicas("x", "aaa", 2)],
+            1,
+            id="an overfull node may stay so",
+        ),
+    ],
+)
+def test_lower_bound(objects, expected):
+    rules = b.compiled(objects)
+    assert lower_bound(rules, rules.origin) == expected * MICRO
