@@ -12,6 +12,16 @@ def need(what, present):
         (pytest.fail if os.environ.get("KUBEPLACE_TEST_ALL") else pytest.skip)(f"needs {what}")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Keep tests that share a control plane, or a file's fixtures, in one process."""
+    for item in items:
+        folder = item.path.parent.name
+        item.add_marker(
+            pytest.mark.xdist_group(folder if folder == "live" else str(item.path.stem))
+        )
+
+
 @pytest.fixture(scope="session", autouse=True)
 def no_ambient_cluster(tmp_path_factory):
     """Hide every setting that could lead a test, or a command that it starts, to a real cluster."""
