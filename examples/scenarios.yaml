@@ -2,7 +2,7 @@
 apiVersion: kubeplace/v1
 kind: Scenarios
 defaults:
-  timeLimit: 5
+  timeLimit: 10
 scenarios:
   - name: shop
     command: capacity

@@ -35,7 +35,7 @@ class ScenarioOptions(_Typed):
     time_limit: float | None = None
     iterations: int | None = None
     seed: int | None = None
-    max_moves: int | None = Field(default=None, description="Only for plan.")
+    max_moves: int | None = Field(default=None, description="In `defaults`, only for plan.")
     drain: Names | None = Field(default=None, description="Only for plan.")
     zones: Names | None = Field(default=None, description="This and the rest: only for capacity.")
     types: Names | None = None

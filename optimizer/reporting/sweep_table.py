@@ -25,7 +25,9 @@ class Bar(NamedTuple):
 def _text(value: object) -> str:
     if isinstance(value, list):
         return ",".join(map(str, value)) or "none"
-    if isinstance(value, bool) or value is None:
+    if value is None:
+        return "default"
+    if isinstance(value, bool):
         return str(value).lower()
     return f"{value:.15g}" if isinstance(value, float) else str(value)
 

@@ -69,7 +69,7 @@ class Shortfall:
                 every = sorted(set(zones.array[masks[group]].tolist()))
                 for turn, zone in enumerate(sorted(every, key=lambda zone: zone not in admitting)):
                     shares[zone][group] = (replicas + len(every) - 1 - turn) // len(every)
-        yield from Needs(self.rules, self.free, self.waiting, masks).rows()
+        yield from Needs(self.rules, self.free, self.waiting, masks).rows(beside_empty_nodes=True)
         for zone, counts in shares.items():
             within = {group: masks[group] & (zones.array == zone) for group in counts}
             yield from Needs(self.rules, self.free, counts, within).rows()

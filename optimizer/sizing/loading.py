@@ -28,7 +28,7 @@ class Loading:
         first, cluster = len(site.kept), outline.rules.cluster
         parts = self.needs.divided(site.zone_keys, outline.spot, site.spot_targets)
         self.per_node: dict[int, int] = {}
-        for slots in (slots for plugin in outline.rules.plugins for slots in plugin.slots()):
+        for slots in self.needs.slots():
             for group in slots.groups:
                 self.per_node[group] = min(slots.per_node, self.per_node.get(group, 2**31))
         self.items = self._items(parts, apart=True)

@@ -2,8 +2,8 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Hashable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
 from itertools import permutations
 
 import numpy as np
@@ -170,17 +170,3 @@ def _why_not(rules: Rules, group: int, usable: Mask) -> str:
 def reworded(reason: str) -> str:
     """Drop the counts of nodes, which mean nothing where there is one of each offer."""
     return re.sub(r" \(\d+ nodes?\)", "", reason).replace("no node has", "none has")
-
-
-def unspread(pods: Sequence[Pod], keys: Collection[str]) -> list[Pod]:
-    """Lift the skew of spreads over other keys, whose domains depend on what is bought."""
-    specs = {
-        key: spec._replace(
-            spread=tuple(
-                one if one.topology_key in keys else one._replace(max_skew=2**30)
-                for one in spec.spread
-            )
-        )
-        for key, spec in {id(pod.spec): pod.spec for pod in pods if pod.spec.spread}.items()
-    }
-    return [replace(pod, spec=specs[id(pod.spec)]) if pod.spec.spread else pod for pod in pods]

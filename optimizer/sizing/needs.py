@@ -12,6 +12,7 @@ from kubeplace.models.pod import Owner
 from kubeplace.models.topology import Mask
 from kubeplace.optimizer.rules import Rules
 from kubeplace.optimizer.sizing.market import Amounts
+from kubeplace.plugins.base import Slots
 from kubeplace.plugins.pod_anti_affinity import PodAntiAffinity
 from kubeplace.plugins.pod_topology_spread import PodTopologySpread
 from kubeplace.plugins.spread_domains import spread_rules
@@ -67,14 +68,19 @@ class Needs:
         self.replicas = {g: count for g, count in replicas.items() if count and masks[g].any()}
         self.free = _usable(np.maximum(free, 0), self.cluster.requests[list(self.replicas)])
 
-    def rows(self) -> Iterator[Row]:
+    def rows(self, beside_empty_nodes: bool = False) -> Iterator[Row]:
         yield from self._pooled([Part(g, self.masks[g], n) for g, n in self.replicas.items()])
         yield from self._by_size()
+        for slots in self.slots(beside_empty_nodes):
+            if groups := [group for group in slots.groups if group in self.replicas]:
+                total = sum(self.replicas[group] for group in groups)
+                yield Row(np.minimum(self.places(groups), slots.per_node), total)
+
+    def slots(self, beside_empty_nodes: bool = False) -> Iterator[Slots]:
+        """A spread limits each node only while some domain is empty, which a fleet can avoid."""
         for plugin in self.rules.plugins:
-            for slots in plugin.slots():
-                if groups := [group for group in slots.groups if group in self.replicas]:
-                    total = sum(self.replicas[group] for group in groups)
-                    yield Row(np.minimum(self.places(groups), slots.per_node), total)
+            if beside_empty_nodes or not isinstance(plugin, PodTopologySpread):
+                yield from plugin.slots()
 
     def on_demand(self, spot: Mask, targets: Mapping[Owner, int]) -> Iterator[Row]:
         """What exceeds a workload's spot target runs on demand."""

@@ -8,7 +8,7 @@ import numpy as np
 from kubeplace.models.node import HOSTNAME
 from kubeplace.models.pod import Pod
 from kubeplace.models.topology import Mask
-from kubeplace.optimizer.sizing.market import Market, fitting, free_room, unspread
+from kubeplace.optimizer.sizing.market import Market, fitting, free_room
 from kubeplace.optimizer.sizing.needs import Needs, Row
 from kubeplace.optimizer.sizing.offers import Offer
 from kubeplace.optimizer.sizing.program import Program
@@ -35,8 +35,7 @@ class Outline:
         if site.kept and trials.survive and any(p.spec.spread for p in site.demand.kept.pods):
             self.monotone = False
         self.sound = True  # each choice excluded from the program is proven not to work
-        pods = unspread(trials.spread_pods, site.zone_keys)
-        self.rules = site.rules(site.buy(self.offers), pods)
+        self.rules = site.rules(site.buy(self.offers), trials.spread_pods)
         self.free = free_room(self.rules, self.rules.origin)
         groups, nodes = self.rules.cluster.groups, self.rules.cluster.nodes
         self.masks = {

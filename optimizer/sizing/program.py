@@ -119,7 +119,9 @@ class Program:
         relaxed = self.relaxation
         # Dear by little for its price, or, as the last node may be, by little at all.
         ratios = relaxed.reduced_costs / (self.prices + 1)
-        types = {self.offers[n].type.name for n in relaxed.counts.nonzero()[0]} | {*self.bought}
+        types = {self.offers[n].type.name for n in relaxed.counts.nonzero()[0].tolist()} | {
+            *self.bought
+        }
         for waste in ratios, relaxed.reduced_costs:
             names = dict.fromkeys(
                 self.offers[n].type.name for n in waste.argsort(kind="stable").tolist()

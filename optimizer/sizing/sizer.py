@@ -8,22 +8,18 @@ import numpy as np
 from kubeplace.models.cluster import MICRO
 from kubeplace.models.progress import Progress
 from kubeplace.optimizer.clock import Clock
-from kubeplace.optimizer.sizing.growing import Shortfall
+from kubeplace.optimizer.sizing.builder import Builder
 from kubeplace.optimizer.sizing.loading import Loading
 from kubeplace.optimizer.sizing.market import survey
-from kubeplace.optimizer.sizing.offers import Fleet, Offer, price_of
-from kubeplace.optimizer.sizing.outline import Outline
-from kubeplace.optimizer.sizing.packing import Hosts, Packing, by_quota, hosts_of, pack_thoroughly
+from kubeplace.optimizer.sizing.offers import Offer, price_of
+from kubeplace.optimizer.sizing.packing import Packing, by_quota, hosts_of, pack_thoroughly
 from kubeplace.optimizer.sizing.site import Site
 from kubeplace.optimizer.sizing.trials import FEW_PODS, Survive, Trial, Trials
 from kubeplace.optimizer.sizing.trimming import Trimmer
 
-_FIRST_PADDING = 0.02
 _PADDINGS = (0.005, 0, 0.01, 0.002, 0.02, 0.04)
-_FEW_NODES = 20  # up to here, fleets are tried in the order of their price
+_FEW_NODES = 20  # up to here and FEW_PODS, fleets are tried in the order of their price
 _FEWEST_PODS = 60  # and up to here, the whole search is quick enough for every trial
-_GRACE_ROUNDS = 2  # past the time limit, since a fleet that leaves pods out is of no use
-_PATIENCE = 4  # rounds of growth that may place no more pods
 _IDLE_ROUNDS, _LEAST_GAIN = 8, 0.0005
 _OVERRUN_SECONDS_PER_POD = 0.003
 _CLOSE, _DIVES = 0.01, 6
@@ -46,99 +42,25 @@ class Sizer:
         self.rng = np.random.default_rng(site.options.seed)
         self.trials = Trials(site, survive, offers, self.rng)
         self.market = survey(site, offers, self.trials.pods)
-        self.trials.give_up(self.market.refused)
-        self.sure = True  # that no fleet places the pods that were given up
-        self.bound = 0.0
+        self.builder = Builder(self.trials, self.market, max_types)
+        self.best = self.builder.first(clock)
+        self.outline = self.builder.outline
+        self.program, self.trimmer = self.outline.program, Trimmer(self.outline)
+        self.bound: float = math.ceil(self.program.relaxation.bound)
         self.enumerating = True
         self._loading: Loading | None = None
-        self._outline()
-        self.best = self._first()
 
     @property
     def optimal(self) -> bool:
-        return self.sure and self.best.failure is None and self.bound >= self.best.price
-
-    def _outline(self) -> None:
-        self.outline = Outline(self.trials, self.market, self.max_types)
-        self.program, self.trimmer = self.outline.program, Trimmer(self.outline)
-        self.bound = math.ceil(self.program.relaxation.bound)
-
-    def _first(self) -> Trial:
-        """Grow a fleet until it works. After giving up pods that no growth helps, start over."""
-        while True:
-            padding = _FIRST_PADDING * (2 if self.trials.survive else 1)
-            offers = self.outline.laid_out(
-                self.program.good(padding, self.clock.part(0.1, 1)) or []
-            )
-            trial = self._grown(self.site.buy(offers), {}, part := self.clock.part(0.7))
-            if trial.failure and not part.left and not part.stopped():
-                trial = self._grown(trial.fleet, trial.packing.hosts, self.clock, hurried=True)
-            if trial.failure is None or not self.clock.left:
-                return trial
-            shortfall = self._shortfall(trial)
-            if len(self.trials.pods) <= FEW_PODS or shortfall.wants_company():
-                trial = self._rescued(trial, shortfall)
-                if trial.failure is None or not self.clock.left:
-                    return trial
-                shortfall = self._shortfall(trial)
-            capped = f"no fleet within --max-types {self.max_types} was found that holds it too"
-            reasons = shortfall.reasons(capped if self.max_types else "no place was found for it")
-            self.trials.give_up(reasons, trial.outage.exemption if trial.outage else None)
-            self.sure = False
-            self._outline()
-
-    def _rescued(self, trial: Trial, shortfall: Shortfall) -> Trial:
-        """Have the whole search try, with room to spare: the quick packing may be at fault."""
-        roomy = shortfall.roomy()
-        if not self.program.within_cap([*trial.fleet.values(), *roomy]):
-            roomy = []
-        fleet = {**trial.fleet, **self.site.buy(roomy)}
-        return self._grown(fleet, {}, self.clock, thorough=True)
-
-    def _shortfall(self, trial: Trial) -> Shortfall:
-        assert trial.failure
-        lost = trial.outage.name if trial.outage and self.trials.survive == "zone" else None
-        offers = [offer for offer in self.market.offers if offer.zone != lost]
-        return Shortfall(self.site, self.market, trial.failure, offers)
-
-    def _grown(
-        self,
-        fleet: Fleet,
-        hosts: Hosts,
-        clock: Clock,
-        below: float = math.inf,
-        thorough: bool = False,
-        hurried: bool = False,
-    ) -> Trial:
-        """Add nodes until the fleet works, nothing helps, or its price would reach `below`."""
-        fewest: dict[object, tuple[int, int]] = {}
-        grace = _GRACE_ROUNDS * hurried
-        while True:
-            trial = self.trials.run(fleet, clock, hosts, thorough)
-            grace -= not clock.left
-            if trial.failure is None or (not clock.left and (grace < 0 or trial.outage)):
-                return trial
-            lost = trial.outage and trial.outage.name
-            least, idle = fewest.get(lost, (trial.failure.missing + 1, 0))
-            idle = 0 if trial.failure.missing < least else idle + 1
-            fewest[lost] = (min(least, trial.failure.missing), idle)
-            if idle > _PATIENCE:
-                return trial
-            padding = 0.2 * idle + hurried
-            extra = self._shortfall(trial).remedy(self.max_types, padding, clock.part(0.2, 0.3))
-            extra *= 1 + hurried
-            fleet, hosts = {**fleet, **self.site.buy(extra)}, trial.packing.hosts
-            if not extra or price_of(fleet) >= below:
-                return trial
+        return self.builder.sure and self.best.failure is None and self.bound >= self.best.price
 
     def _offer(self, trial: Trial) -> None:
         """Keep the trial if it works and is the cheapest, as it is or with smaller nodes."""
         if trial.failure or not self.program.within_cap(trial.fleet.values()):
             return
         snug = self.trimmer.snug(trial.packing)
-        if price_of(snug) < min(trial.price, self.best.price) and self.outline.covers(
-            [*snug.values()]
-        ):
+        cheaper = price_of(snug) < min(trial.price, self.best.price)
+        if cheaper and self.outline.covers([*snug.values()]):
             trimmed = self.trials.run(snug, self.clock, trial.packing.hosts)
             trial = trial if trimmed.failure else trimmed
         # An equal price is taken too, for the sake of that fleet's neighbours.
@@ -152,9 +74,8 @@ class Sizer:
         if self.best.failure:
             return
         if len(self.trials.pods) <= FEW_PODS:
-            self.clock = self._whole.part(
-                1, max(0.9 * self._whole.left, self._whole.left - _POLISH_SECONDS)
-            )
+            left = self._whole.left
+            self.clock = self._whole.part(1, max(0.9 * left, left - _POLISH_SECONDS))
         self._offer(self.best)
         idle = rounds = 0
         while self._wanted(self.clock) and (idle < _IDLE_ROUNDS or self._small()):
@@ -204,7 +125,7 @@ class Sizer:
         offers = self.program.good(padding, self.clock.part(0.1, 1), noise)
         if offers is not None and sum(offer.price for offer in offers) < self.best.price:
             fleet = self.site.buy(self.outline.laid_out(offers))
-            self._offer(self._grown(fleet, {}, self.clock, self.best.price * 1.01))
+            self._offer(self.builder.grown(fleet, {}, self.clock, self.best.price * 1.01))
 
     def _load(self, clock: Clock) -> None:
         """Where sums of requests leave a gap, choose whole node loads."""
@@ -227,7 +148,9 @@ class Sizer:
                 rules = self.site.rules(fleet, self.trials.spread_pods)
                 hosts = by_quota(rules, self._loading.settled, quotas, self.rng)
                 self._offer(
-                    self._grown(fleet, hosts, self._overrunning(clock), self.best.price * 1.05)
+                    self.builder.grown(
+                        fleet, hosts, self._overrunning(clock), self.best.price * 1.05
+                    )
                 )
 
     def _shrink(self, clock: Clock) -> None:
@@ -255,9 +178,8 @@ class Sizer:
                 self.enumerating = choice.bound < math.inf
                 return
             offers = self.market.dealt(choice.offers) if self.outline.zoneless else choice.offers
-            trial = self.trials.run(
-                self.site.buy(offers), turn := self._overrunning(clock), {}, thorough=True
-            )
+            turn = self._overrunning(clock)
+            trial = self.trials.run(self.site.buy(offers), turn, {}, thorough=True)
             if trial.failure is None:
                 self._offer(trial)
             elif not turn.left:
@@ -297,12 +219,9 @@ class Sizer:
         if best.failure or not best.fleet or len(self.trials.pods) > FEW_PODS or not clock.left:
             return
         rules = self.site.rules(best.fleet, best.packing.pods, costs="others")
-        packing = Packing(
-            best.fleet, best.packing.pods, (), rules, pack_thoroughly(rules, clock.part(0.6))[0]
-        )
+        route = pack_thoroughly(rules, clock.part(0.6))[0]
+        packing = Packing(best.fleet, best.packing.pods, (), rules, route)
         if not packing.missing:
             trial = self.trials.survival(packing, clock, thorough=True)
-            if trial.failure is None and sum(trial.in_place.values()) >= sum(
-                best.in_place.values()
-            ):
+            if trial.failure is None and trial.rank <= best.rank:
                 self.best = trial

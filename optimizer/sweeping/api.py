@@ -13,6 +13,7 @@ from kubeplace.optimizer.options import FilePath, Run
 from kubeplace.optimizer.reading import load, read_catalog, read_config
 from kubeplace.optimizer.reporting.files import check_writable
 from kubeplace.optimizer.reporting.page import write_plot, write_report
+from kubeplace.optimizer.reporting.sweep_table import label
 from kubeplace.optimizer.reporting.wording import listed
 from kubeplace.optimizer.sweeping.dispatching import Job, connected, dispatch
 from kubeplace.optimizer.sweeping.grid import read_points
@@ -88,8 +89,8 @@ def _gathered(answers: list[Answer]) -> Sweep:
     scenarios: dict[str, dict[str, None]] = defaultdict(dict)
     for row, notices in answers:
         for notice in notices:
-            scenarios[notice][row.scenario] = None
-    notices = [f"{listed(list(names))}: {notice}" for notice, names in scenarios.items()]
+            scenarios[notice][label(row)] = None
+    notices = [f"{listed(list(names), 1)}: {notice}" for notice, names in scenarios.items()]
     if failed := sum(row.status == "error" for row, _ in answers):
         notices.append(f"{failed:,} of {len(answers):,} rows failed.")
     return Sweep(rows=[row for row, _ in answers], notices=notices)

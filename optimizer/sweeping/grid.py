@@ -19,7 +19,7 @@ from kubeplace.optimizer.reading.fields import shown
 
 MAX_ROWS = 10_000
 _NOT_FOR: dict[Command, set[str]] = {
-    "capacity": {"max_moves", "drain"},
+    "capacity": {"drain"},
     "plan": {"zones", "types", "arch", "survive", "keep_nodes", "node_fee", "max_types"},
 }
 
@@ -91,6 +91,8 @@ def _unfold(
 
     foreign = _NOT_FOR[scenario.command]
     shared = {key: value for key, value in _given(defaults).items() if key not in foreign}
+    if scenario.command == "capacity":  # where it means something else than a move budget
+        shared.pop("max_moves", None)
     for values in product(*scenario.grid.values()):
         chosen = validated(
             ScenarioOptions, dict(zip(scenario.grid, values, strict=True)), f"{where}: grid"

@@ -62,6 +62,18 @@ def test_a_zone_spread_uses_the_zones_given(replicas, zones):
     assert len({one.zone for one in result.nodes}) == result.cost.hourly == zones
 
 
+def test_a_spread_over_many_zones_does_not_limit_each_node():
+    result = size(workload("web", 18, 1, **spread("web")), zones=[*"abcdefghi"])
+    assert (result.cost.hourly, result.cost.lower_bound) == (9, 9)
+
+
+def test_large_pods_are_packed_by_whole_loads():
+    """Sums of requests suggest 30 small nodes, but no two of the large pods share one."""
+    objects = [workload("big", 40, 1.2), workload("tiny", 40, 0.3)]
+    result = size(objects, SMALL, machine("wide", 3, 1.6))
+    assert (bought(result), result.status) == ({"wide": 20}, "optimal")
+
+
 def test_spot_is_bought_only_for_a_target():
     cheap = machine("small", 2, 1, spot_price=0.2)
     half = workload("worker", 8, 1, marks={"kubeplace/spot-percent": "50"})
