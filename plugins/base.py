@@ -165,6 +165,10 @@ class BuiltIn(Plugin):
     def entangles(self, group: int) -> bool:
         return False
 
+    def overlooks_nominees(self, placement: Placement, group: int) -> bool:
+        """Whether kube-scheduler skips the filter before it has added the nominated pods."""
+        return False
+
 
 def overrides(plugin: Plugin, method: str) -> bool:
     return getattr(type(plugin), method) is not getattr(Plugin, method)

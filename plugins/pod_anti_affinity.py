@@ -58,3 +58,8 @@ class PodAntiAffinity(Exclusion):
             if domain in placement.counts(foes):
                 return f"{reason} {foes.topology.describe(domain)}"
         return None
+
+    def overlooks_nominees(self, placement: Placement, group: int) -> bool:
+        spec = self.cluster.pod(group).spec
+        terms = spec.affinity or spec.anti_affinity
+        return not terms and not any(map(placement.counts, self.foes[group]))

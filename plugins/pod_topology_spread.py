@@ -5,10 +5,11 @@ from collections.abc import Iterable, Iterator
 
 from kubeplace.models.cluster import Tally
 from kubeplace.models.placement import Placement, Scope
+from kubeplace.models.selectors import Selector
 from kubeplace.models.topology import Mask, Topology
 from kubeplace.plugins.base import Blockers, BuiltIn, Links, Share, Slots, Violation
 from kubeplace.plugins.fragment import Expr, Fragment
-from kubeplace.plugins.spread_domains import SpreadRule, labelled_nodes, spread_rules
+from kubeplace.plugins.spread_domains import SpreadRule, domains_of, labelled_nodes, spread_rules
 
 _FEW_DOMAINS = 8  # up to here domains are like zones, and beyond like hosts
 
@@ -78,7 +79,28 @@ class PodTopologySpread(BuiltIn):
             for rule, skew in self._skews(placement, group, node)
             if (domain := rule.counted.topology.domain[node]) >= 0
         ]
+        if node in self.cluster.nominated:
+            reasons += self._crowded_by_nominees(placement, group, node)
         return "; ".join(reasons) if reasons else None
+
+    def _crowded_by_nominees(self, placement: Placement, group: int, node: int) -> Iterator[str]:
+        """To the scheduler an empty selector counts no running pod, but every nominated one."""
+        cluster, pod = self.cluster, self.cluster.pod(group)
+        nominees = sum(
+            other.namespace == pod.namespace and other.spec.priority >= pod.spec.priority
+            for nominee in cluster.nominated[node]
+            if nominee != group and nominee in placement.absent and (other := cluster.pod(nominee))
+        )
+        for spread in pod.spec.spread:
+            if spread.hard and spread.selector == Selector() and nominees >= spread.max_skew:
+                topology = domains_of(cluster, pod.spec, spread)
+                if topology.labelled[node] and (
+                    len(topology.members) > 1 or spread.min_domains > 1
+                ):
+                    yield (
+                        f"would make the skew {nominees + 1} with the pods nominated here, "
+                        f"maxSkew is {spread.max_skew}"
+                    )
 
     def blockers(self, placement: Placement, group: int, node: int) -> list[Blockers]:
         broken = dict(self._skews(placement, group, node))

@@ -25,6 +25,15 @@ def labelled_nodes(cluster: Cluster, spec: PodSpec, hard: bool) -> Mask:
     return nodes
 
 
+def domains_of(cluster: Cluster, spec: PodSpec, spread: Spread) -> Topology:
+    eligible = labelled_nodes(cluster, spec, spread.hard)
+    if spread.honor_node_affinity:
+        eligible = eligible & cluster.index.selected_by(spec)
+    if spread.honor_taints:
+        eligible = eligible & cluster.index.tolerated_by(spec.tolerations)
+    return cluster.index.topology(spread.topology_key).within(eligible)
+
+
 def spread_rules(cluster: Cluster, hard: bool) -> list[SpreadRule]:
     carriers: dict[tuple[Spread, str, Topology], list[int]] = defaultdict(list)
     for group in range(len(cluster.groups)):
@@ -33,12 +42,7 @@ def spread_rules(cluster: Cluster, hard: bool) -> list[SpreadRule]:
             # An empty selector counts nothing, unlike that of an affinity term.
             counts = spread.selector is not None and spread.selector.requirements
             if spread.hard == hard and counts and not pod.terminating:
-                eligible = labelled_nodes(cluster, pod.spec, hard)
-                if spread.honor_node_affinity:
-                    eligible = eligible & cluster.index.selected_by(pod.spec)
-                if spread.honor_taints:
-                    eligible = eligible & cluster.index.tolerated_by(pod.spec.tolerations)
-                topology = cluster.index.topology(spread.topology_key).within(eligible)
+                topology = domains_of(cluster, pod.spec, spread)
                 carriers[spread, pod.namespace, topology].append(group)
     rules = []
     for (spread, namespace, topology), owners in carriers.items():

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 
+from kubeplace.models.placement import Placement
 from kubeplace.plugins.exclusion import Exclusion
 
 _NEVER_SHARED = "awsElasticBlockStore"
@@ -29,3 +30,7 @@ class VolumeRestrictions(Exclusion):
             self.reserve(f"the ReadWriteOncePod claim {name}", groups, groups, cluster.index.whole)
         for disk, owners in writers.items():
             self.reserve(disk, owners, users[disk], cluster.index.by_name)
+
+    def overlooks_nominees(self, placement: Placement, group: int) -> bool:
+        inline = self.cluster.pod(group).spec.inline_disks
+        return not inline and not any(map(placement.counts, self.foes[group]))

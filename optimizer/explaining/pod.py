@@ -9,6 +9,7 @@ from kubeplace.optimizer.compiling.compiler import find_pod
 from kubeplace.optimizer.explaining.errand import Errand
 from kubeplace.optimizer.options import Run
 from kubeplace.optimizer.rules import Rules
+from kubeplace.plugins.base import BuiltIn
 
 
 def explain_pod(run: Run, snapshot: Snapshot, name: str) -> Explanation:
@@ -73,7 +74,9 @@ def _verdicts(
     for number, node in enumerate(rules.cluster.nodes):
         reasons: dict[bool, list[Rejection]] = {False: [], True: []}
         for plugin, reason in rules.refusals(placement, group, number):
-            reasons[plugin.advisory].append(Rejection(plugin=plugin.name, reason=reason))
+            lenient = isinstance(plugin, BuiltIn) and plugin.overlooks_nominees(placement, group)
+            rejection = Rejection(plugin=plugin.name, reason=reason)
+            reasons[plugin.advisory or lenient].append(rejection)
         if reasons[False]:
             rejected[node.name] = reasons[False]
             continue

@@ -38,6 +38,24 @@ def test_explain_gives_the_schedulers_feasible_nodes(asked):
     assert deciding >= {plugin.name for plugin in FILTERS}
 
 
+def test_nominated_pods_count_just_where_the_scheduler_counts_them(oracle):
+    apart = b.affinity("podAntiAffinity", b.term("plain"), b.term("choosy"))
+    nominee = b.pod("nominee", affinity=apart, claims=["data"], status={"nominatedNodeName": "n1"})
+    pods = [
+        b.pod("plain"),
+        b.pod("choosy", affinity=b.affinity("podAntiAffinity", b.term("nobody"))),
+        b.pod("claimant", claims=["data"]),
+        b.pod("spreader", topologySpreadConstraints=[b.spread("", b.HOSTNAME, labelSelector={})]),
+    ]
+    objects = [b.node("n1"), b.node("n2"), *b.bound_claim("data", ["ReadWriteOncePod"]), nominee]
+    trial = Round(oracle)
+    trial.ask("nominated", objects + pods)
+    assert trial.faults == []
+    barred = {pod["metadata"]["name"] for _, pod, nodes in trial.answers if "n1" not in nodes}
+    assert barred == {"choosy", "spreader"}
+    assert list(our_answer(objects + pods, "plain").avoided) == ["n1"]
+
+
 def test_the_scheduler_accepts_every_step(oracle):
     trial = Round(oracle)
     for seed in range(100, 120):
