@@ -26,7 +26,6 @@ _BETWEEN_JSON = re.compile(r"(?:\s+|---)*+")
 # `kubectl cluster-info dump` prints each container's log between its lists.
 _LOG_START, _LOG_END = "==== START logs for ", "==== END logs for "
 _TABLE = re.compile(r"\s*(NAMESPACE[ \t]+)?NAME[ \t]+[A-Z]{3}|Name: {2,}\S")
-_ARCHIVES = (b"\x1f\x8b", b"PK\x03\x04", b"\x28\xb5\x2f\xfd", b"\xfd7zXZ", b"\xd0\xcf\x11\xe0")
 _HINTS = {
     "{{": "This looks like a template: render it first, as with `helm template`.",
     "```": "Remove the Markdown fence.",
@@ -74,10 +73,8 @@ def _read_bytes(stream: IO[bytes], name: str, max_bytes: int, known_size: int) -
     if known_size > max_bytes:
         raise too_large
     head = stream.read(_CHUNK)
-    if head.startswith(_ARCHIVES):
-        raise InputError(f"{name}: is an archive or a workbook. Unpack it, or save it as text.")
     if "\0" in decode(head):
-        raise InputError(f"{name}: is not a text file.")
+        raise InputError(f"{name}: is not a text file. Unpack an archive, or save a sheet as CSV.")
     if known_size and stream.seekable():
         stream.seek(0)
         return stream.read()

@@ -136,7 +136,7 @@ REFUSED = {
     "bad json": ('{"kind": "Node" "metadata": {}}', "line 1, column 17: not valid JSON"),
     "template": ("kind: Pod\nmetadata:\n  name: {{ .Name }}\n", "helm template"),
     "tabs": ("kind: Pod\nmetadata:\n\tname: a\n", "not tabs"),
-    "gzip": (gzip.compress(AS_YAML.encode()), "Unpack it"),
+    "gzip": (gzip.compress(AS_YAML.encode()), "Unpack an archive"),
     "binary": (b"ELF\1\2\3\0\0\0\1", "not a text file"),
     "no kind": ("metadata: {name: a}\nspec: {}", 'the object "a" has no `kind`'),
     "misspelt kind": ("apiVersion: apps/v1\nkind: Deployement", 'Did you mean "Deployment"'),
