@@ -9,9 +9,9 @@ from kubernetes.client import ApiClient
 from kubeplace.models.errors import InputError
 from kubeplace.models.snapshot import Json, Snapshot
 from kubeplace.optimizer.live.connection import NoClusterError, connect
-from kubeplace.optimizer.live.kinds import KINDS, NODE, Kind
 from kubeplace.optimizer.live.transport import Api, ClusterError, url_path
 from kubeplace.optimizer.reading import load
+from kubeplace.optimizer.reading.kinds import KINDS, NODE, Kind
 
 _LISTS_AT_ONCE = 4
 

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from kubeplace.models.snapshot import Json
 from kubeplace.optimizer.live.fence import POLICY_NAME, POLICY_RESOURCES, TIMER_NAME
-from kubeplace.optimizer.live.kinds import CONTROLLERS, KINDS
 from kubeplace.optimizer.live.lease import LEASE_NAME, LEASE_NAMESPACE
 from kubeplace.optimizer.live.transport import Api, ClusterError, url_path
+from kubeplace.optimizer.reading.kinds import CONTROLLERS, KINDS
 
 
 class Right(NamedTuple):

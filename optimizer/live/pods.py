@@ -4,7 +4,6 @@ import secrets
 from collections.abc import Container
 
 from kubeplace.models.snapshot import Json
-from kubeplace.optimizer.live.kinds import NODE, POD
 from kubeplace.optimizer.live.lease import micro_time
 from kubeplace.optimizer.live.steering import (
     Family,
@@ -17,6 +16,7 @@ from kubeplace.optimizer.live.steering import (
     uid_of,
 )
 from kubeplace.optimizer.live.transport import Api, ClusterError, url_path
+from kubeplace.optimizer.reading.kinds import NODE, POD
 
 _OPERATORS = {
     "In": "{key} in ({values})",

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 from kubeplace.models.pod import Pod
 from kubeplace.models.snapshot import Json, Snapshot
-from kubeplace.optimizer.live.kinds import CONTROLLERS, Kind
+from kubeplace.optimizer.reading.kinds import CONTROLLERS, Kind
 
 _PREFIX_LENGTH = 58  # the API server cuts generateName here, then adds five characters
 _MAX_PENDING = 100

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from kubeplace.models.errors import InputError
 from kubeplace.models.snapshot import Json
 from kubeplace.optimizer.reading.fields import Fields, scalar_text, shown, suggestion
+from kubeplace.optimizer.reading.kinds import BY_NAME
 from kubeplace.optimizer.reading.limits import MAX_DEPTH
 from kubeplace.optimizer.reading.quantities import parse_millis
 from kubeplace.optimizer.reading.sources import Source
@@ -30,17 +31,6 @@ _NAMESPACED = {
     "PersistentVolumeClaim",
     "Pod",
     "PodDisruptionBudget",
-}
-_KINDS = _NAMESPACED | {
-    "CSIDriver",
-    "CSINode",
-    "Namespace",
-    "Node",
-    "PersistentVolume",
-    "PriorityClass",
-    "RuntimeClass",
-    "StorageClass",
-    "VolumeAttachment",
 }
 # Two reads of one unchanged object can differ in these.
 _VOLATILE = ("apiVersion", "managedFields", "resourceVersion", "lastHeartbeatTime")
@@ -137,7 +127,7 @@ class Objects:
             return False
         if not is_built_in(fields.text("apiVersion")):
             self.custom.append(data)
-        elif kind in _KINDS:
+        elif kind in BY_NAME:
             self._keep(_identify(kind, data, origin))
             return True
         else:
@@ -168,7 +158,7 @@ class Objects:
                 f"{new} is given twice, and differently: in {old.origin} and in {new.origin}. "
                 "Leave one out."
             )
-        if not _within(manifest.data | {"status": None}, live.data):
+        if _changes(manifest, live):
             raise InputError(
                 f"{new} is in the cluster ({live.origin}), and a manifest ({manifest.origin}) "
                 "changes it. kubeplace does not model an update, so leave one out. To ask whether "
@@ -193,7 +183,7 @@ def _identify(kind: str, data: Json, origin: str) -> Object:
 
 @lru_cache(maxsize=256)
 def _is_misspelt(kind: str) -> bool:
-    close = get_close_matches(kind[:100].lower(), map(str.lower, _KINDS), cutoff=0.8)
+    close = get_close_matches(kind[:100].lower(), map(str.lower, BY_NAME), cutoff=0.8)
     return bool(close) or not kind.isascii()
 
 
@@ -201,10 +191,19 @@ def _refuse_mistakes(kind: str, fields: Fields, origin: str) -> None:
     """Some kinds that play no part are a sign that the input is not what its user thinks."""
     # Groups with a dot in their name gain new kinds, so only the old ones can be checked.
     if "." not in fields.text("apiVersion") and _is_misspelt(kind):
-        raise fields.wrong("kind", "known", suggestion(kind, sorted(_KINDS)))
+        raise fields.wrong("kind", "known", suggestion(kind, sorted(BY_NAME)))
     if kind == "Status" and fields.data.get("status") == "Failure":
         answer = shown(fields.data.get("message"))
         raise InputError(f"{origin}: holds an error from the API server: {answer}")
+
+
+def _changes(manifest: Object, live: Object) -> bool:
+    """Compare only what placement reads, since a snapshot has no more: no images, for one."""
+    trimmed = BY_NAME[live.kind].trimmed
+    try:
+        return not _within(trimmed(manifest.data | {"status": None}), trimmed(live.data))
+    except (AttributeError, TypeError, RecursionError):
+        return True  # No cluster stores an object of this shape.
 
 
 def _within(part: Any, whole: Any, depth: int = 0) -> bool:

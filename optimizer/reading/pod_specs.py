@@ -15,7 +15,8 @@ from kubeplace.optimizer.reading.admission import (
 )
 from kubeplace.optimizer.reading.affinity import PREFERRED, REQUIRED, Carrier, read_weight
 from kubeplace.optimizer.reading.fields import Fields
-from kubeplace.optimizer.reading.pod_volumes import PORTABLE, with_volumes
+from kubeplace.optimizer.reading.kinds import PORTABLE
+from kubeplace.optimizer.reading.pod_volumes import with_volumes
 from kubeplace.optimizer.reading.requests import Demand, is_sidecar, read_demand
 from kubeplace.optimizer.reading.selectors import (
     equalities,

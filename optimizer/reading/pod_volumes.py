@@ -2,13 +2,9 @@
 
 from kubeplace.models.pod import InlineDisk, PodSpec
 from kubeplace.optimizer.reading.fields import Fields
+from kubeplace.optimizer.reading.kinds import PORTABLE
 from kubeplace.optimizer.reading.storage import read_claim_spec
 
-# These are filled from the API server or the network, the same on any node.
-PORTABLE = frozenset(
-    {"configMap", "secret", "projected", "downwardAPI", "image", "gitRepo"}
-    | {"nfs", "cephfs", "glusterfs", "azureFile"}
-)
 _PORTABLE_DRIVERS = (
     "secrets-store.csi.k8s.io",
     "secrets-store-gke.csi.k8s.io",

@@ -7,14 +7,13 @@ import pytest
 from kubeplace.optimizer import InputError, load, snapshot
 from kubeplace.optimizer.live import live_hold, transport
 from kubeplace.optimizer.live.connection import connect
-from kubeplace.optimizer.live.kinds import KINDS
-from kubeplace.optimizer.live.trimming import plain_annotations
+from kubeplace.optimizer.reading.kinds import BY_NAME, KINDS
+from kubeplace.optimizer.reading.trimming import plain_annotations
 from tests.conftest import ROOT
 from tests.live.world import HOST, apart, eventually, pod_spec, spread
 from tests.tools.controlplane import READY
 
 SECRET = "hunter2"
-BY_NAME = {kind.name: kind for kind in KINDS}
 
 
 def plain(value):

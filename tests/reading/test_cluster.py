@@ -8,6 +8,7 @@ from kubernetes import client
 from kubeplace.models.node import Taint
 from kubeplace.models.pod import Owner
 from kubeplace.optimizer import load
+from kubeplace.optimizer.reading.kinds import BY_NAME
 from tests.reading.objects import (
     GI,
     REQUIRED,
@@ -136,6 +137,19 @@ def test_a_manifest_that_is_already_applied_counts_once():
     cluster = load(release, deployed(dnsPolicy="ClusterFirst"))
     assert [one.deployed for one in cluster.workloads.values()] == [True]
     assert "already run add no pods" in cluster.notices[0]
+
+
+def test_an_applied_manifest_counts_once_beside_a_snapshot_that_lacks_most_of_its_fields():
+    volumes = [{"name": "tls", "secret": {"secretName": "tls"}}, {"name": "tmp", "emptyDir": {}}]
+    marks = {"annotations": {"example.com/port": 9090, "example.com/docs": "https://example.com"}}
+    release = workload(metadata=marks, pod_spec={"volumes": volumes}, selector={"matchLabels": {}})
+    kept = BY_NAME["Deployment"].trimmed(release | {"status": {"replicas": 1}})
+    assert "already run add no pods" in load(kept, release).notices[0]
+
+    release["spec"]["template"]["spec"]["containers"] = [container(cpu="2")]
+    assert "changes it" in refusal(load, kept, release)
+    release["spec"]["template"] = "web"
+    assert "changes it" in refusal(load, kept, release)
 
 
 SELECTS_NAMESPACES = {"topologyKey": "zone", "namespaceSelector": {"matchLabels": {"team": "a"}}}

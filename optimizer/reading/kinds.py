@@ -5,9 +5,13 @@ A shape names what stays, so a field that Kubernetes adds later cannot leak into
 
 from typing import NamedTuple
 
-from kubeplace.optimizer.live.trimming import Shape, fields, plain_annotations, trim
-from kubeplace.optimizer.reading.pod_volumes import PORTABLE
+from kubeplace.optimizer.reading.trimming import Shape, fields, plain_annotations, trim
 
+# These volumes are filled from the API server or the network, the same on any node.
+PORTABLE = frozenset(
+    {"configMap", "secret", "projected", "downwardAPI", "image", "gitRepo"}
+    | {"nfs", "cephfs", "glusterfs", "azureFile"}
+)
 _METADATA = fields(
     "name namespace uid labels generation creationTimestamp deletionTimestamp",
     annotations=plain_annotations,
@@ -199,3 +203,4 @@ KINDS = (
         fields(spec=fields("attacher nodeName", source=fields("persistentVolumeName"))),
     ),
 )
+BY_NAME = {kind.name: kind for kind in KINDS}

@@ -18,7 +18,7 @@ _SENSITIVE_KEY = re.compile(
     re.IGNORECASE,
 )
 # Words, numbers and names. Documents, URLs, assignments and command lines need other characters.
-_PLAIN_VALUE = re.compile(r"[\w.,:/%+-]{0,253}", re.ASCII)
+_PLAIN_VALUE = re.compile(r"(?!.*://)[\w.,:/%+-]{0,253}", re.ASCII)
 
 
 def fields(whole: str = "", **shaped: Shape) -> dict[str, Shape]:
@@ -37,11 +37,11 @@ def trim(value: Any, shape: Shape) -> Any:
     return {key: trim(item, shape[key]) for key, item in value.items() if key in shape}
 
 
-def plain_annotations(annotations: Mapping[str, str]) -> dict[str, str]:
+def plain_annotations(annotations: Mapping[str, object]) -> dict[str, object]:
     """Keep marks that a plugin may read, and drop what could hold env, args or a secret."""
     return {
         key: value
         for key, value in annotations.items()
         if _READ.match(key)
-        or (_PLAIN_VALUE.fullmatch(value) and "://" not in value and not _SENSITIVE_KEY.search(key))
+        or (_PLAIN_VALUE.fullmatch(str(value)) and not _SENSITIVE_KEY.search(key))
     }
