@@ -3,8 +3,10 @@
 from kubeplace.models.placement import Placement
 from kubeplace.optimizer.clock import Clock
 from kubeplace.optimizer.rules import Rules
+from kubeplace.optimizer.score import Score
 from kubeplace.optimizer.search.combiner import Combiner
 from kubeplace.optimizer.search.cuts import are_sound, cut_refused, forbid
+from kubeplace.optimizer.search.detours import find_detour
 from kubeplace.optimizer.search.incumbent import Incumbent
 from kubeplace.optimizer.search.subproblem import Subproblem, open_cells
 from kubeplace.optimizer.sequencing.sequencer import Route
@@ -15,7 +17,8 @@ from kubeplace.plugins.base import overrides
 # groups alike, and at last with all that make one of the stuck moves.
 _NARROW_CUTS, _GROUP_CUTS, _ALL_CUTS = 4, 16, 30
 _PARKING_CUTS = 3
-_ONE_WORKER_UP_TO = 200  # variables. Racing workers would pick among equal plans by chance.
+_DETOURS_UP_TO = 200  # variables
+_ONE_WORKER_UP_TO = 200  # racing workers would pick among equal plans by chance.
 
 
 def model_size(rules: Rules) -> int:
@@ -54,12 +57,22 @@ def solve_whole(incumbent: Incumbent, clock: Clock, seed: int, workers: int) -> 
         if incumbent.optimal and cuts and (score.tiers > incumbent.end_score.tiers):
             return True
         route = incumbent.offer(end, clock)
+        if route and route.stuck and not cuts and len(problem.start) <= _DETOURS_UP_TO:
+            _try_detour(incumbent, end, score, clock)
         settled = incumbent.score.tiers <= score.tiers
         if settled or not proven or (incumbent.optimal and cuts >= _PARKING_CUTS):
             return proven and complete
         _cut(problem, end, route, cuts)
         cuts += 1
     return complete
+
+
+def _try_detour(incumbent: Incumbent, end: Placement, score: Score, clock: Clock) -> None:
+    if route := find_detour(incumbent.rules, end, clock):
+        parking = incumbent.rules.move_cost * (route.moves - end.moves)
+        paid = score._replace(cost=score.cost + parking, moves=route.moves)
+        if paid < incumbent.score:
+            incumbent.route, incumbent.end_score, incumbent.score = route, score, paid
 
 
 def _cut(problem: Subproblem, end: Placement, route: Route | None, cuts: int) -> None:
