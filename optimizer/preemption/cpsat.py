@@ -24,7 +24,7 @@ def best_victims(
     seed: int,
     nodes: Iterable[int] | None = None,
 ) -> Outcome:
-    """Return the change that places the pod, which is alone in its group, by evictions only.
+    """Return the change that places one more replica of a pending group, by evictions only.
 
     Nodes are modelled a batch at a time, and not at all once their bound is no better than the
     best set found. One model over all nodes is too slow to prove anything on a large cluster.
@@ -101,7 +101,9 @@ def _model(prospects: Prospects, batch: list[Prospect], to_beat: VictimScore | N
     if pod not in fragment.absent:
         model.add(False)
         return problem
-    model.add(fragment.absent[pod] < prospects.placement.absent[pod])
+    model.add(fragment.absent[pod] == prospects.placement.absent[pod] - 1)
+    for node, replicas in fragment.groups[pod].items():  # those placed earlier stay where they are
+        model.add(replicas >= problem.start[pod, node])
     if to_beat:
         added = {g: count - problem.evicted.get(g, 0) for g, count in problem.victims.items()}
         count = sum(added.values())

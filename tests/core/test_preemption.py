@@ -6,7 +6,9 @@ import pytest
 
 from benchmarks import preemption as benchmark
 from kubeplace.optimizer import InputError, find_candidates, load, plan, preempt
+from kubeplace.optimizer.clock import Clock
 from kubeplace.optimizer.preemption import cpsat, dfs
+from kubeplace.optimizer.score import Judge
 from tests import builders as b
 from tests.core import samples
 from tests.core.replaying import rank
@@ -196,6 +198,17 @@ def test_dfs_refuses_a_pool_too_large(monkeypatch):
     with pytest.raises(InputError, match=r"12 pods could matter.*--solver cpsat"):
         preempt(objects, "p", solver="dfs")
     assert len(outcome("cpsat", *objects)[1]) == 12
+
+
+def test_victims_are_found_for_one_more_replica_at_a_time():
+    pods = [b.pod("low", "m", 4), b.pod("mid", "n", 4, priority=3)]
+    waiting = b.replicas("p", [None] * 3, 4, priority=9)
+    rules = b.compiled([node("m"), node("n"), *pods, *waiting])
+    group, state = rules.cluster.group_number, rules.origin.copy()
+    for host, victim in enumerate(["default/low", "default/mid"]):
+        found = cpsat.best_victims(Judge(rules), state, group["default/p-0"], Clock(60), 0)
+        assert found == ({(group["default/p-0"], host): 1, (group[victim], host): -1}, True)
+        state.apply(found.change)
 
 
 def taken(*objects, **options):
