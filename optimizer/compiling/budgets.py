@@ -46,7 +46,7 @@ def read_budgets(snapshot: Snapshot) -> Disruptions:
         elif status.stale or status.allowed <= 0:
             state = "has a stale status" if status.stale else "allows no disruption"
             result.refused[pod] = Hold(
-                reason=f"its disruption budget {budget.key} {state}",
+                reason=f"is held by its disruption budget {budget.key}, which {state}",
                 release=f"loosen {budget.key}, or wait until more of its pods are Ready",
             )
         else:

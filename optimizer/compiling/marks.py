@@ -89,7 +89,7 @@ def immobility(pod: Pod, config: Config) -> Hold | None:
         return None
     if pod.owner.kind not in (*_REPLACING_KINDS, *config.movable.owner_kinds):
         return Hold(
-            reason=f"belongs to a {pod.owner.kind}, which may not replace it unharmed",
+            reason=f"has a controller of kind {pod.owner.kind}, which may not replace it unharmed",
             release=f"{_UNPIN}, or list {pod.owner.kind} under movable.ownerKinds",
         )
     disposable = pod.annotations.get(f"{_SAFE_TO_EVICT}-local-volumes", "").replace(" ", "")
