@@ -3,7 +3,7 @@
     python -m benchmarks.capacity CATALOG [--nodes 200] [--seed 0] [--time-limit 60]
 
 The pods are those of `make_cluster.py basic NODES`, the types `[cmr][5-7]*`, and the zones a, b
-and c. The bound and the baselines use none of kubeplace's rules or search. Exits with 1 if a pod is
+and c. The bound and the last two rows use none of kubeplace's rules or search. Exits with 1 if a pod is
 unplaced or the fleet costs more than 1.03 times the bound.
 """
 
@@ -112,16 +112,28 @@ def main():
         cluster, catalog=catalog, types=TYPES, zones=ZONES, time_limit=arguments.time_limit
     )
     seconds = time.monotonic() - started
+    uniform = capacity(
+        cluster,
+        catalog=catalog,
+        types=TYPES,
+        zones=ZONES,
+        max_types=1,
+        time_limit=arguments.time_limit / 4,
+    )
     bound = linear_bound(total, rooms, prices)
     *single, kind = best_single_type(apps, total, rooms, prices)
     print(f"{len(cluster.pods):,} pods, {len(rows)} types, linear bound {bound:.3f} an hour")
     for name, (price, nodes) in {
         f"kubeplace capacity, {seconds:.0f} s": (fleet.cost.hourly, len(fleet.nodes)),
+        f"--max-types 1, {uniform.nodes[0].instance_type}": (
+            uniform.cost.hourly,
+            len(uniform.nodes),
+        ),
         f"best single type, {rows[kind].name}": single,
         "first-fit decreasing": first_fit_decreasing(apps, total, rooms, prices),
     }.items():
         print(f"{name:36} {price:9.3f} {price / bound:7.4f} x bound {nodes:5} nodes")
-    return int(not fleet.ok or fleet.cost.hourly > TARGET * bound)
+    return int(not (fleet.ok and uniform.ok) or fleet.cost.hourly > TARGET * bound)
 
 
 if __name__ == "__main__":

@@ -47,8 +47,10 @@ def connected(scheduler: str | None, processes: int) -> Iterator[Any]:
             client = dask.Client(stack.enter_context(cluster), set_as_default=False)
         else:
             try:
+                # A client that is made with a malformed address hangs at exit.
+                dask.comm.get_address_host_port(scheduler)
                 client = dask.Client(scheduler, timeout=_CONNECT_SECONDS, set_as_default=False)
-            except (OSError, ValueError, TypeError) as error:
+            except (OSError, ValueError, NotImplementedError) as error:
                 raise InputError(
                     f"--scheduler: cannot connect to {shown(scheduler)}: {error}. Give the address "
                     "that `dask scheduler` prints, such as tcp://HOST:8786."

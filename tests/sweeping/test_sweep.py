@@ -138,6 +138,12 @@ def test_a_scheduler_that_does_not_answer(folder, monkeypatch):
             sweep(written(folder, SIZING), scheduler=f"tcp://127.0.0.1:{closed.getsockname()[1]}")
 
 
+@pytest.mark.parametrize("address", ["nonsense://127.0.0.1", "tcp://127.0.0.1:port", "127.0.0.1"])
+def test_a_malformed_address(folder, address):
+    with pytest.raises(InputError, match="Give the address"):
+        sweep(written(folder, SIZING), scheduler=address)
+
+
 def test_without_dask_the_extra_is_named(folder, monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
     with pytest.raises(InputError, match=r"kubeplace\[distributed\]"):
