@@ -38,6 +38,8 @@ def lower_bound(rules: Rules, end: Placement) -> int:
             if astray := [node for node in group.origin if not nodes[node]]:
                 nodes = nodes.copy()
                 nodes[astray] = True
+            if len(cells) == 1 and np.count_nonzero(nodes) == 1:
+                held[next(iter(cells))] = True
             entries.append(Confined(number, nodes, sum(cells.values())))
     overfull = (rules.origin_used > cluster.allocatable).any()
     fixed = int(cluster.prices[held].sum())

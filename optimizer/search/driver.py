@@ -20,7 +20,7 @@ from kubeplace.optimizer.search.exact import model_size, solve_whole
 from kubeplace.optimizer.search.explorer import Explorer, Memory
 from kubeplace.optimizer.search.guard import Guard
 from kubeplace.optimizer.search.incumbent import Incumbent
-from kubeplace.optimizer.search.workers import can_fork, on_all_cores
+from kubeplace.optimizer.search.workers import on_all_cores, usable
 from kubeplace.optimizer.sequencing.tasks import NOWHERE, Task
 
 # By the variables of the whole model: solved at once, or once the heuristics have given it a start.
@@ -43,11 +43,14 @@ def search(
 ) -> Incumbent:
     """Return in time for the plan to be described and verified before the clock runs out."""
     # The input never becomes garbage, and scanning it would also copy it into every fork.
-    gc.freeze()
+    theirs = gc.get_freeze_count() > 0
+    if not theirs:
+        gc.freeze()
     try:
         return _Search(rules, clock, progress).run()
     finally:
-        gc.unfreeze()
+        if not theirs:
+            gc.unfreeze()
 
 
 def _improve(seconds: float, clock: Clock, explorer: Explorer, worker: int) -> None:
@@ -61,7 +64,7 @@ class _Search:
         self.rules, self.clock, self.progress = rules, clock, progress
         self.incumbent = Incumbent(rules)
         self.judge, self.options = self.incumbent.judge, rules.options
-        self.workers = self.options.workers if can_fork() else 1
+        self.workers = usable(self.options.workers)
         self.banned: set[Cell] = set()
         self.deadlocks: Counter[int] = Counter()
         self.guard = Guard(rules, self.banned)
@@ -76,7 +79,9 @@ class _Search:
 
     def run(self) -> Incumbent:
         size, done = model_size(self.rules), False
-        if size <= _TINY:
+        if self.options.max_moves == 0 and not any(self.score.unplaced):
+            self.incumbent.optimum = self.score  # no step is possible
+        elif size <= _TINY:
             done = self._solve_whole(0.6)
         if not self.incumbent.optimal and not done:
             self._open()
@@ -84,27 +89,25 @@ class _Search:
                 self._return_to_incumbent()
                 self._open()
             if size <= _SMALL:
-                self._improve(self._usable().part(0.1, 1.5))
+                self._improve(self._spare().part(0.1, 1.5))
                 done = self._solve_whole(0.5)
         if not self.incumbent.optimal:
             # If the best end states cannot be reached, some others may be; a glance finds those.
-            self._improve(self._usable().part(1, 0.3 if done else np.inf))
+            self._improve(self._spare().part(1, 0.3 if done else np.inf))
         return self.incumbent
 
-    def _usable(self) -> Clock:
+    def _spare(self) -> Clock:
         """The time left, less what it takes to turn the result into a verified plan."""
         if self.clock.counted:
             return self.clock.part()
         guess = min(_SECONDS_PER_STEP * self.pods, self.clock.left / 3)
         finishing = 3.2 * self.sequencing_seconds or guess
-        finishing += min(1e-5 * self.pods, self.clock.seconds / 10) + min(
-            0.1, self.clock.seconds / 10
-        )
+        finishing += min(0.1 + 1e-5 * self.pods, self.clock.seconds / 8)
         return self.clock.part(1, max(0, self.clock.left - finishing))
 
     def _solve_whole(self, share: float) -> bool:
         self._sequence()
-        clock = self._usable().part(share)
+        clock = self._spare().part(share)
         done = solve_whole(self.incumbent, clock, self.options.seed, self.options.workers)
         self._return_to_incumbent()
         self._report()
@@ -112,7 +115,7 @@ class _Search:
 
     def _open(self) -> None:
         """Try several first placements, and go on from the best."""
-        clock = self._usable().part(0.6)
+        clock = self._spare().part(0.6)
         paddings: list[float | None] = list(_PADDINGS)
         if self.options.max_moves is not None:
             paddings.insert(0, None)
@@ -126,7 +129,7 @@ class _Search:
         self._sequence()
 
     def _improve(self, clock: Clock) -> None:
-        while (left := min(clock.left, self._usable().left)) > 0.02 and not self._at_bound():
+        while (left := min(clock.left, self._spare().left)) > 0.02 and not self._at_bound():
             # Long enough to pay for forking and merging, and no stub of a round at the end.
             seconds = max(0.3, min(clock.seconds / 10, 2 + self.pods / 10_000))
             part = clock.part(1, min(left, 2 * seconds))
@@ -157,7 +160,7 @@ class _Search:
                 self.placement.apply(change)
         self.score, self.memory = best.score, best.memory
         others = [change for result in results if result is not best for change in result.changes]
-        small = (change for change in others if len(change) < 200 and self._usable().left)
+        small = (change for change in others if len(change) < 200 and self._spare().left)
         if sum(self.judge.attempt(self.placement, change) for change in small):
             self.score = self.judge.score(self.placement) or self.score
 

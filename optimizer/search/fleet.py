@@ -20,7 +20,7 @@ from kubeplace.plugins.base import Plugin
 
 _MOST_SLOT_ROWS = 16
 # A pod that loses its node counts for more than its own move: it pushes others aside, and a fleet
-# that is a few thousandths dearer can spare a tenth of the moves.
+# that is a few thousandths dearer can spare a seventh of the moves.
 _MOVES_PER_DISPLACED = 2.6
 _MARGINAL_NODES, _MARGINAL_ALIKE = 48, 3
 _ROUNDING_SECONDS = 0.08
@@ -33,6 +33,13 @@ class Fleet:
         self.board, nodes = board, board.nodes
         placed = np.flatnonzero(board.node[: board.items] != NOWHERE)
         hosts = board.node[placed]
+        self.held = np.array(board.held)
+        # A pod that may enter no other node, as with a local volume, holds its own.
+        others = (
+            board.allowed[:, :nodes].sum(1)[board.mask[placed]]
+            - board.allowed[board.mask[placed], hosts]
+        )
+        self.held[hosts[(others == 0) & wanted[placed]]] = True
         self.capacity = board.capacity()[:, :nodes]
         self.load = self.capacity - board.free[:, :nodes]
         self.replicas = np.bincount(
@@ -166,7 +173,7 @@ class Fleet:
         supply, need = np.vstack([self.supply, *more_supply]), np.append(need, more_need)
         among = among.copy()
         among[list(self.board.cluster.drain)] = False
-        fleet = keep | np.array(self.board.held) | (among & (costs <= 0))
+        fleet = keep | self.held | (among & (costs <= 0))
         open_ = np.flatnonzero(among & ~fleet)
         if len(open_):
             need = need - supply[:, fleet].sum(1)

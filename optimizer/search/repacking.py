@@ -66,7 +66,8 @@ class Repacker:
             return False
         fleet = Fleet(board, wanted)
         items = np.flatnonzero(wanted)
-        odds = np.sqrt(np.bincount(board.mask[items], board.volume[items]))
+        volumes = np.bincount(board.mask[items], board.volume[items], len(board.allowed))
+        odds = (volumes * np.maximum(1, board.allowed.sum(1))) ** 0.4
         focus = int(self.rng.choice(len(odds), p=odds / odds.sum()))
         among = board.allowed[focus, : board.nodes] | ~board.allowed[1:, : board.nodes].any(0)
         costs, keep = fleet.costs(self.rng), (in_use & ~among) | self._stubborn()
@@ -101,9 +102,10 @@ class Repacker:
         return tighter
 
     def _stubborn(self) -> Mask:
-        """Forget a few each time, since what stood in the way may have moved."""
+        """Now and then give one another chance, since what stood in the way may have moved."""
         lessons, keep = self.lessons, self.nobody.copy()
-        lessons.stubborn = {node for node in sorted(lessons.stubborn) if self.rng.random() < 0.9}
+        if lessons.stubborn and self.rng.random() < 0.3:
+            lessons.stubborn.remove(int(self.rng.choice(sorted(lessons.stubborn))))
         keep[list(lessons.stubborn)] = True
         return keep & self.board.in_use()[:-1]
 

@@ -3,6 +3,7 @@
 import multiprocessing
 import signal
 import sys
+import time
 from collections.abc import Callable
 from multiprocessing.connection import Connection
 from typing import TypeVar
@@ -10,15 +11,20 @@ from typing import TypeVar
 from kubeplace.optimizer.clock import Clock
 
 T = TypeVar("T")
+_MOST_FORKS = 16  # each comes to hold its own copy of much of the cluster
 
 
-def can_fork() -> bool:
+def usable(workers: int) -> int:
     """Forking shares the compiled cluster and users' plugins without pickling either."""
-    return sys.platform == "linux" and not multiprocessing.current_process().daemon
+    can_fork = sys.platform == "linux" and not multiprocessing.current_process().daemon
+    return min(workers, _MOST_FORKS) if can_fork else 1
 
 
 def on_all_cores(work: Callable[[int], T], workers: int, clock: Clock) -> list[T]:
-    """Call `work(0)` here and the other numbers in forks. A stop keeps only the first result."""
+    """Call `work(0)` here and the other numbers in forks, whose results come after its own.
+
+    A fork that dies, or is far behind, is left out: the search can do without any one of them.
+    """
     children = []
     try:
         for number in range(1, workers):
@@ -28,15 +34,12 @@ def on_all_cores(work: Callable[[int], T], workers: int, clock: Clock) -> list[T
             child.start()
             sender.close()
             children.append((child, receiver))
+        started = time.monotonic()
         results = [work(0)]
+        taken = time.monotonic() - started
+        grace = 600 + 20 * taken if clock.counted else clock.left + 0.05 + taken / 20
         for _, receiver in children:
-            while not clock.stopped() and not receiver.poll(0.05):
-                pass
-            if not clock.stopped():
-                try:
-                    results.append(receiver.recv())
-                except EOFError:  # it was killed, most likely for memory; the others carry on
-                    continue
+            results += _receive(receiver, started + taken + grace, clock)
         return results
     finally:
         for child, receiver in children:
@@ -45,6 +48,22 @@ def on_all_cores(work: Callable[[int], T], workers: int, clock: Clock) -> list[T
             receiver.close()
 
 
+def _receive(receiver: Connection, deadline: float, clock: Clock) -> list[T]:
+    while not receiver.poll(0.02):
+        if clock.stopped() or time.monotonic() > deadline:
+            return []
+    try:
+        result = receiver.recv()
+    except EOFError:
+        return []
+    if isinstance(result, Exception):
+        raise result
+    return [result]
+
+
 def _serve(work: Callable[[int], T], number: int, sender: Connection) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the whole process group
-    sender.send(work(number))
+    try:
+        sender.send(work(number))
+    except Exception as error:
+        sender.send(error)
