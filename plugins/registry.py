@@ -127,7 +127,8 @@ def _configure(plugin: Plugin, settings: PluginSettings) -> None:
         fault = error.errors()[0]
         where = ".".join(map(str, ("args", *fault["loc"])))
         keys = ", ".join(field.alias or name for name, field in plugin.Args.model_fields.items())
+        unknown = fault["type"] == "extra_forbidden"
+        what = "is not a known key" if unknown else f"{fault['input']!r}: {fault['msg']}"
         raise InputError(
-            f"The configuration of {plugin.name}: {where}: {fault['input']!r}: {fault['msg']}. "
-            f"It takes {keys or 'no args'}."
+            f"The configuration of {plugin.name}: {where}: {what}. It takes {keys or 'no args'}."
         ) from error

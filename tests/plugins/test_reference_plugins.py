@@ -43,6 +43,11 @@ def test_allocatable_refuses_bad_arguments(args):
         b.compiled([node("n")], config=allocatable(*args))
 
 
+def test_a_misspelt_argument_is_named():
+    with pytest.raises(InputError, match=r"args\.maxPod: is not a known key\. It takes label, "):
+        b.compiled([node("n")], config={"plugins": {"SocketQuadPlugin": {"args": {"maxPod": 3}}}})
+
+
 def tracked(categories, on="n"):
     return [
         pod(f"{c}-{n}", on, None, labels={"category": f"cat{c}"}) for n, c in enumerate(categories)
