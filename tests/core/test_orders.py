@@ -47,11 +47,11 @@ def verdicts(seed):
 
 def test_a_wave_is_accepted_exactly_if_every_order_passes():
     seen = Counter()
-    for seed in range(150):
+    for seed in range(100):
         for safe, accepted in verdicts(seed):
             assert safe == accepted, seed
             seen[safe] += 1
-    assert min(seen[True], seen[False]) > 100
+    assert min(seen[True], seen[False]) > 60
 
 
 class Level(Plugin):

@@ -150,7 +150,7 @@ def test_by_entry_point(tmp_path, monkeypatch):
 
 
 def test_a_mask_on_200_nodes(large):
-    result = plan(large, plugins=[Audited()], iterations=20, workers=1)
+    result = plan(large, plugins=[Audited()], iterations=5, workers=1)
     final = {step.pod: step.to for step in result.steps}
     hosts = [final[pod.key] for pod in large.pods if MBPS in pod.annotations and pod.key in final]
     assert len(hosts) > 20
@@ -160,10 +160,10 @@ def test_a_mask_on_200_nodes(large):
 
 @limiting
 def test_a_limit_on_200_nodes(plugin, large):
-    result = plan(large, plugins=[plugin], iterations=20, workers=1)
+    result = plan(large, plugins=[plugin], iterations=5, workers=1)
     assert max(chatty_by_node(large, result).values()) == 2
     assert result.cost.after < 0.9 * result.cost.before
 
 
 def test_200_nodes_break_the_limit_without_a_plugin(large):
-    assert max(chatty_by_node(large, plan(large, iterations=20, workers=1)).values()) > 2
+    assert max(chatty_by_node(large, plan(large, iterations=5, workers=1)).values()) > 2

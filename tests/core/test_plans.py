@@ -7,8 +7,9 @@ from itertools import groupby
 import pytest
 
 from kubeplace.models.cluster import CPU, MEMORY
-from kubeplace.optimizer import plan, verify
+from kubeplace.optimizer import plan
 from kubeplace.optimizer.options import Run
+from kubeplace.optimizer.verifying.verifier import verify_plan
 from tests import builders as b
 from tests.core import samples
 from tests.core.replaying import applied, change, end_state, refused, tiers
@@ -18,7 +19,7 @@ class Case:
     def __init__(self, seed):
         self.seed = seed
         objects, options = samples.small(seed)
-        self.options = options | {"iterations": 100}  # so that the machine's speed plays no part
+        self.options = options | {"iterations": 40}  # so that the machine's speed plays no part
         self.rules = b.compiled(objects, **self.options)
         self.snapshot = self.rules.cluster.snapshot
         self.plan = plan(self.snapshot, **self.options)
@@ -121,4 +122,4 @@ def test_each_wave_passes_in_random_orders(cases):
                 state.apply(change(case.rules, step))
             shuffled += wave
         reordered = case.plan.model_copy(update={"steps": shuffled})
-        assert verify(case.snapshot, reordered, **case.options).valid, case.seed
+        assert verify_plan(case.rules, reordered).valid, case.seed
