@@ -26,18 +26,20 @@ def blocks(page, language):
 
 
 def commands(page):
-    """Yield the words of each `kubeplace` line that runs on the examples alone."""
-    for line in "".join(blocks(page, "sh")).replace("\\\n", " ").splitlines():
-        words = shlex.split(line, comments=True)
+    """Yield the words of each `kubeplace` command that has files to read and no placeholder."""
+    script = "".join(blocks(page, "sh")).replace("\\\n", " ").replace("&&", "\n")
+    for line in script.splitlines():
+        words = shlex.split(line.partition("|")[0], comments=True)
         if words[:1] == ["kubeplace"] and words[1] not in LIVE_COMMANDS:
-            words = words[1 : words.index("|")] if "|" in words else words[1:]
-            if words[0] in OFFLINE_COMMANDS or any(w.startswith("examples/") for w in words):
-                yield words
+            offline = words[1] in OFFLINE_COMMANDS or any(Path(word).exists() for word in words)
+            if offline and not any(word.isupper() for word in words):
+                yield words[1:]
 
 
 @pytest.fixture(autouse=True)
 def _in_a_fresh_checkout(tmp_path, monkeypatch):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    shutil.copy(CLUSTER, tmp_path / "cluster.yaml")  # in place of a reader's own
     monkeypatch.chdir(tmp_path)
 
 
