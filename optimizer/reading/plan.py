@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from kubeplace.models.errors import InputError
 from kubeplace.models.results import Plan
 from kubeplace.optimizer.reading.documents import FilePath, name_of, read_document
 from kubeplace.optimizer.reading.fields import Fields
@@ -10,6 +11,7 @@ from kubeplace.optimizer.reading.limits import MAX_PLAN_BYTES
 from kubeplace.optimizer.reading.validation import validated
 
 _NODES_NEEDED = {"move": ("from", "to"), "evict": ("from",), "bind": ("to",)}
+_FIX = "Pass what `kubeplace plan` or `kubeplace preempt` prints with `-o json` or `-o yaml`."
 
 
 def read_plan(source: FilePath | Mapping[str, Any] | Plan) -> Plan:
@@ -18,16 +20,18 @@ def read_plan(source: FilePath | Mapping[str, Any] | Plan) -> Plan:
     if isinstance(source, Mapping):
         data, origin = dict(source), "plan"
     else:
-        data = read_document(source, "a plan", max_bytes=MAX_PLAN_BYTES, verbatim=True)
+        try:
+            data = read_document(source, "a plan", max_bytes=MAX_PLAN_BYTES, verbatim=True)
+        except InputError as error:  # most often, the table was saved
+            raise InputError(f"{error} {_FIX}") from None
         origin = name_of(source)
     fields = Fields(data, origin)
-    fix = "Pass what `kubeplace plan` or `kubeplace preempt` prints with `-o json` or `-o yaml`."
     if fields.text("kind", "Plan") != "Plan":
-        raise fields.wrong("kind", '"Plan"', fix)
+        raise fields.wrong("kind", '"Plan"', _FIX)
     if fields.text("apiVersion", "kubeplace/v1") != "kubeplace/v1":
         raise fields.wrong("apiVersion", '"kubeplace/v1"', "Does it come from a newer kubeplace?")
     if "steps" not in data:
-        raise fields.error("steps", f"is missing. {fix}")
+        raise fields.error("steps", f"is missing. {_FIX}")
     # Unknown keys pass, since later releases may add some. Names may look like numbers.
     mended = {key: value for key, value in data.items() if value is not None} | {
         "steps": [_step(step) for step in fields.each("steps")],
