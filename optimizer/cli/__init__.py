@@ -13,7 +13,19 @@ from typing import Annotated
 import typer
 
 from kubeplace.models.errors import InputError
-from kubeplace.optimizer.cli import capacity, explain, live, plan, preempt, schema, sweep, verify
+from kubeplace.optimizer.cli import (
+    apply,
+    capacity,
+    explain,
+    manifests,
+    plan,
+    preempt,
+    rebalance,
+    schema,
+    snapshot,
+    sweep,
+    verify,
+)
 from kubeplace.optimizer.cli.output import Exit, print_error, write_stdout
 
 app = typer.Typer(
@@ -28,10 +40,10 @@ app.command()(verify.verify)
 app.command()(explain.explain)
 app.command()(capacity.capacity)
 app.command()(sweep.sweep)
-app.command()(live.snapshot)
-app.command()(live.apply)
-app.command()(live.rebalance)
-app.command()(live.manifests)
+app.command()(snapshot.snapshot)
+app.command()(apply.apply)
+app.command()(rebalance.rebalance)
+app.command()(manifests.manifests)
 app.command()(schema.schema)
 
 
@@ -64,5 +76,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     except Exception:
         # Python's own status for a crash is 1, which a script would take for "the answer is no".
         traceback.print_exc()
-        print_error("this is a fault in kubeplace, not in your input. Please report it.")
+        print_error(
+            "this is a fault in kubeplace, or in a plugin if one is named above. Please report it."
+        )
         sys.exit(Exit.CRASH)

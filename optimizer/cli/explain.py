@@ -2,6 +2,7 @@
 
 from typing import Annotated
 
+import typer
 from typer import Option
 
 from kubeplace import optimizer
@@ -17,6 +18,7 @@ from kubeplace.optimizer.reporting.explanation_table import (
 
 
 def explain(
+    command: typer.Context,
     paths: options.Paths = None,
     pod: Annotated[
         str | None, Option(metavar="NS/NAME", help="Where may it run, and why not elsewhere?")
@@ -42,24 +44,7 @@ def explain(
     if (pod is None) == (node is None):
         raise InputError("explain needs either --pod NS/NAME or --node NAME.")
     cluster, hold = read_input(paths, kubeconfig, context)
-    result = optimizer.explain(
-        cluster,
-        pod=pod,
-        node=node,
-        config=config,
-        enable=enable or (),
-        disable=disable or (),
-        catalog=catalog,
-        max_moves=max_moves,
-        drain=drain or (),
-        headroom=headroom,
-        replicas=replicas,
-        time_limit=time_limit,
-        iterations=iterations,
-        seed=seed,
-        workers=workers,
-        hold=hold,
-    )
+    result = optimizer.explain(cluster, **options.keywords(command), hold=hold)
     if isinstance(result, Explanation):
         print_result(result, output, explanation_table)
     else:

@@ -1,16 +1,45 @@
 """The arguments and options that commands share. The API checks their values."""
 
+from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
+import typer
 from typer import Argument, Option
 
+from kubeplace.models.config import Options
 from kubeplace.models.errors import InputError
 from kubeplace.optimizer.reporting.files import check_writable
 
 Format = Literal["table", "json", "yaml"]
 
-TIME_LIMIT_SECONDS = 30
+TIME_LIMIT_SECONDS = Options.time_limit_seconds
+
+_NOT_KEYWORDS = {"paths", "output", "report", "yes", "kubeconfig", "context"}
+
+
+def keywords(command: typer.Context) -> dict[str, Any]:
+    """Return the command's options as the API's keywords, which have the same names.
+
+    A command's parameters declare its options to typer, and reach the API through this.
+    """
+    return {
+        name: value
+        for name, value in command.params.items()
+        if name not in _NOT_KEYWORDS and value is not None
+    }
+
+
+def _number_of(unit: str) -> Callable[[str], float]:
+    """Take a number with or without its unit, as kubectl's users write both 30 and 30s."""
+
+    def parse(value: str) -> float:
+        try:
+            return float(str(value).removesuffix(unit))
+        except ValueError:
+            raise typer.BadParameter(f"{value!r} is not a number such as 10 or 10{unit}.") from None
+
+    return parse
 
 
 def _checked_report(path: Path | None) -> Path | None:
@@ -70,6 +99,7 @@ TimeLimit = Annotated[
     Option(
         "--time-limit",
         metavar="SECONDS",
+        parser=_number_of("s"),
         show_default=False,
         help=f"For all work between reading and printing. Default: {TIME_LIMIT_SECONDS}.",
     ),
@@ -92,10 +122,31 @@ Headroom = Annotated[
     Option(
         "--headroom",
         metavar="PERCENT",
+        parser=_number_of("%"),
         help="Put no pod where less than this share of cpu or memory would stay free.",
     ),
 ]
 Replicas = Annotated[
     Literal["min", "current", "max"],
     Option("--replicas", help="How many pods a manifest with an HPA stands for."),
+]
+
+# Of the commands that change a cluster.
+Yes = Annotated[bool, Option("--yes", "-y", help="Do not ask first.")]
+DryRun = Annotated[bool, Option("--dry-run", help="Check every step, and change nothing.")]
+Parallel = Annotated[
+    int, Option("--parallel", metavar="N", help="How many steps may be under way at once.")
+]
+Timeout = Annotated[
+    float,
+    Option(
+        "--timeout",
+        metavar="SECONDS",
+        parser=_number_of("s"),
+        help="To wait for a pod to be Ready, or for a budget.",
+    ),
+]
+Cordon = Annotated[bool, Option("--cordon", help="Cordon the nodes that the steps have emptied.")]
+BestEffort = Annotated[
+    bool, Option("--best-effort", help="Without the fence, evict anyway. Pods may land anywhere.")
 ]

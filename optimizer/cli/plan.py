@@ -13,6 +13,7 @@ from kubeplace.optimizer.reporting.plan_table import plan_table
 
 
 def plan(
+    command: typer.Context,
     paths: options.Paths = None,
     output: options.Output = "table",
     report: options.Report = None,
@@ -39,18 +40,7 @@ def plan(
     with watching(time_limit, iterations) as watch:
         result = optimizer.plan(
             cluster,
-            config=config,
-            enable=enable or (),
-            disable=disable or (),
-            catalog=catalog,
-            max_moves=max_moves,
-            drain=drain or (),
-            headroom=headroom,
-            replicas=replicas,
-            time_limit=time_limit,
-            iterations=iterations,
-            seed=seed,
-            workers=workers,
+            **options.keywords(command),
             hold=hold,
             progress=watch.progress,
             stop=watch.stop,

@@ -16,6 +16,7 @@ from kubeplace.optimizer.reporting.plan_table import preemption_table
 
 
 def preempt(
+    command: typer.Context,
     pod: Annotated[str, Option(metavar="NS/NAME", help="The pending pod to make room for.")],
     paths: options.Paths = None,
     solver: Annotated[
@@ -47,20 +48,7 @@ def preempt(
     with watching(time_limit, iterations) as watch:
         result = optimizer.preempt(
             cluster,
-            pod=pod,
-            solver=solver,
-            config=config,
-            enable=enable or (),
-            disable=disable or (),
-            catalog=catalog,
-            max_moves=max_moves,
-            drain=drain or (),
-            headroom=headroom,
-            replicas=replicas,
-            time_limit=time_limit,
-            iterations=iterations,
-            seed=seed,
-            workers=workers,
+            **options.keywords(command),
             hold=hold,
             progress=watch.progress,
             stop=watch.stop,

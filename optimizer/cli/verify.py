@@ -2,9 +2,11 @@
 
 from typing import Annotated
 
+import typer
 from typer import Option
 
 from kubeplace import optimizer
+from kubeplace.models.errors import InputError
 from kubeplace.optimizer.cli import options
 from kubeplace.optimizer.cli.inputs import read_input
 from kubeplace.optimizer.cli.output import print_notices, print_result
@@ -12,6 +14,7 @@ from kubeplace.optimizer.reporting.plan_table import verification_table
 
 
 def verify(
+    command: typer.Context,
     plan: Annotated[str, Option(metavar="FILE", help="From plan -o json or yaml; - is stdin.")],
     paths: options.Paths = None,
     output: options.Output = "table",
@@ -31,18 +34,9 @@ def verify(
     Give the --config, --enable, --disable and --replicas that it was made with. Exits with 1 if it
     is not safe.
     """
+    if plan == "-" and "-" in (paths or ()):
+        raise InputError("stdin can hold the cluster or the plan, but not both. Name a file.")
     cluster, _ = read_input(paths, kubeconfig, context)
     print_notices(cluster.notices)
-    result = optimizer.verify(
-        cluster,
-        plan,
-        config=config,
-        enable=enable or (),
-        disable=disable or (),
-        catalog=catalog,
-        max_moves=max_moves,
-        drain=drain or (),
-        headroom=headroom,
-        replicas=replicas,
-    )
+    result = optimizer.verify(cluster, **options.keywords(command))
     print_result(result, output, verification_table, ok=result.valid)

@@ -103,6 +103,8 @@ def test_no_is_status_1_with_the_result(tmp_path, monkeypatch, arguments, shown)
         (["preempt", CLUSTER], "--pod"),
         (["preempt", CLUSTER, "--pod", "shop/nobody"], "shop/nobody"),
         (["verify", CLUSTER, "--plan", "missing.json"], "missing.json"),
+        (["verify", "-", "--plan", "-"], "not both"),
+        (["plan", CLUSTER, "--time-limit", "1m"], "'1m' is not a number such as 10 or 10s"),
         (["explain", CLUSTER], "either --pod"),
         (["explain", CLUSTER, "--pod", "a/b", "--node", "c"], "either --pod"),
         (["schema", "pod"], "Choose one of configuration"),
@@ -113,6 +115,18 @@ def test_bad_input_is_status_2_with_the_cause(arguments, cause):
     done = kubeplace(*arguments)
     assert (done.returncode, done.stdout) == (2, "")
     assert cause in done.stderr
+
+
+def test_numbers_may_carry_their_unit(calls):
+    kubeplace("plan", CLUSTER, "--time-limit", "5s", "--headroom", "12.5%")
+    assert (calls[0]["time_limit"], calls[0]["headroom"]) == (5, 12.5)
+
+
+def test_a_saved_table_is_no_plan(tmp_path):
+    (tmp_path / "plan.json").write_text(kubeplace("plan", CLUSTER, "--max-moves", "1").stdout)
+    done = kubeplace("verify", CLUSTER, "--plan", tmp_path / "plan.json")
+    assert done.returncode == 2
+    assert "`-o json`" in done.stderr
 
 
 def test_a_crash_cannot_pass_for_an_answer(monkeypatch):

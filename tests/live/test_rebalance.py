@@ -7,8 +7,7 @@ from http.client import HTTPException
 import pytest
 
 from kubeplace import optimizer
-from kubeplace.optimizer import InputError, rebalance
-from kubeplace.optimizer.cli import live
+from kubeplace.optimizer import InputError, cli, rebalance
 from tests.live.world import eventually, is_up, key, spread
 from tests.tools.controlplane import START_SECONDS, STOP_SECONDS
 
@@ -148,6 +147,6 @@ def test_log_lines(scattered):
 @pytest.mark.parametrize("name", ["apply", "rebalance", "manifests"])
 def test_the_command_and_the_function_have_the_same_defaults(name):
     function = inspect.signature(getattr(optimizer, name)).parameters
-    for option in inspect.signature(getattr(live, name)).parameters.values():
-        if option.name not in ("yes", "output", "kubeconfig", "context"):
+    for option in inspect.signature(getattr(getattr(cli, name), name)).parameters.values():
+        if option.name not in ("command", "yes", "output", "kubeconfig", "context"):
             assert (option.default or None) == (function[option.name].default or None), option.name

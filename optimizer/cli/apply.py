@@ -1,0 +1,56 @@
+"""`kubeplace apply`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Option
+
+from kubeplace import optimizer
+from kubeplace.optimizer.cli import options
+from kubeplace.optimizer.cli.output import print_result
+from kubeplace.optimizer.cli.supervising import (
+    confirmation,
+    log_outcome,
+    logging_to_stderr,
+    stop_on_signals,
+)
+
+
+def apply(
+    command: typer.Context,
+    plan: Annotated[Path, Option(metavar="FILE", help="What plan -o json or -o yaml printed.")],
+    yes: options.Yes = False,
+    dry_run: options.DryRun = False,
+    output: options.Output = "table",
+    parallel: options.Parallel = 8,
+    timeout: options.Timeout = 300,
+    cordon: options.Cordon = False,
+    best_effort: options.BestEffort = False,
+    config: options.Config = None,
+    enable: options.Enable = None,
+    disable: options.Disable = None,
+    catalog: options.Catalog = None,
+    kubeconfig: options.Kubeconfig = None,
+    context: options.Context = None,
+) -> None:
+    """Carry a plan out on the live cluster.
+
+    Give the --config, --enable and --disable that it was made with. Exits with 1 unless every step
+    was done.
+    """
+    from kubeplace.optimizer.live.connection import connect
+    from kubeplace.optimizer.live.tables import apply_table
+    from kubeplace.optimizer.reading import read_plan
+
+    keywords: dict[str, Any] = options.keywords(command) | {"plan": read_plan(plan)}
+    connection = connect(kubeconfig, context)
+    with logging_to_stderr(), stop_on_signals() as stop:
+        result = optimizer.apply(
+            connection.client,
+            **keywords,
+            confirm=confirmation(str(connection), yes),
+            progress=None if dry_run else log_outcome,
+            stop=stop,
+        )
+    print_result(result, output, apply_table, ok=result.status == "complete")

@@ -1,0 +1,95 @@
+"""While a plan is applied: the question before it, its log, and signals to end it."""
+
+import logging
+import os
+import signal
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from threading import Event
+from typing import Any
+
+import typer
+from rich.console import Console, Group
+
+from kubeplace.models.errors import InputError
+from kubeplace.models.outcomes import StepOutcome
+from kubeplace.models.results import Plan
+from kubeplace.optimizer.reporting.plan_table import plan_table
+from kubeplace.optimizer.reporting.wording import counted, printable
+
+log = logging.getLogger(__name__)
+
+
+def confirmation(cluster: str, yes: bool) -> Callable[[Plan], bool]:
+    def confirm(plan: Plan) -> bool:
+        steps = counted(len(plan.steps), "step")
+        if not yes:
+            Console(stderr=True).print(Group(*plan_table(plan), ""))
+            typer.echo(printable(f"Apply {steps} to {cluster}? [y/N] "), err=True, nl=False)
+            with _handling(signal.SIG_DFL):  # there is nothing to clean up yet
+                answer = sys.stdin.readline()
+            if not answer:
+                typer.echo(err=True)
+                raise InputError("there is no one to ask. Pass --yes to go ahead, or --dry-run.")
+            if answer.strip().lower() not in ("y", "yes"):
+                return False
+        log.info("applying %s to %s", steps, printable(cluster))
+        return True
+
+    return confirm
+
+
+def log_outcome(step: StepOutcome) -> None:
+    from kubeplace.optimizer.live.tables import outcome_line
+
+    level = logging.INFO if step.outcome == "done" else logging.WARNING
+    log.log(level, "%s", printable(outcome_line(step)))
+
+
+@contextmanager
+def logging_to_stderr() -> Iterator[None]:
+    formatter = logging.Formatter("%(asctime)s %(levelname)s %(message)s", "%Y-%m-%dT%H:%M:%SZ")
+    formatter.converter = time.gmtime
+    handler = logging.StreamHandler(sys.stderr)
+    handler.setFormatter(formatter)
+    logger = logging.getLogger("kubeplace")
+    logger.setLevel(logging.INFO)
+    logger.propagate = False  # the Kubernetes client may have set up the root logger
+    logger.addHandler(handler)
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
+        logger.propagate = True
+
+
+@contextmanager
+def _handling(handler: Callable[[int, Any], None] | signal.Handlers) -> Iterator[None]:
+    previous = {
+        number: signal.signal(number, handler) for number in (signal.SIGINT, signal.SIGTERM)
+    }
+    try:
+        yield
+    finally:
+        for number, earlier in previous.items():
+            signal.signal(number, earlier)
+
+
+@contextmanager
+def stop_on_signals() -> Iterator[Event]:
+    """The first signal ends the run in good order. A second kills it, and its fences time out."""
+    stop, parent = Event(), os.getpid()
+
+    def handle(number: int, _: object) -> None:
+        forked = os.getpid() != parent
+        if forked and number == signal.SIGINT:
+            return  # the search that started this worker ends it
+        if forked or stop.is_set():
+            signal.signal(number, signal.SIG_DFL)
+            signal.raise_signal(number)
+        stop.set()
+
+    with _handling(handle):
+        yield stop
