@@ -3,8 +3,8 @@
     python -m benchmarks.capacity CATALOG [--nodes 200] [--seed 0] [--time-limit 60]
 
 The pods are those of `make_cluster.py basic NODES`, the types `[cmr][5-7]*`, and the zones a, b
-and c. The bound and the last two rows use none of kubeplace's rules or search. Exits with 1 if a pod is
-unplaced or the fleet costs more than 1.03 times the bound.
+and c. The bound and the last two rows use none of kubeplace's rules or search. Exits with 1 if a
+pod is unplaced or the fleet costs more than 1.03 times the bound.
 """
 
 import argparse

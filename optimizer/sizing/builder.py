@@ -25,7 +25,7 @@ class Builder:
     def first(self, clock: Clock) -> Trial:
         """Grow a fleet until it works. After giving up pods that no growth helps, start over."""
         while True:
-            padding = _FIRST_PADDING * (2 if self.trials.survive else 1)
+            padding = _FIRST_PADDING * (2 if self.trials.survive == "zone" else 1)
             offers = self.outline.program.good(padding, clock.part(0.1, 1)) or []
             part = clock.part(0.7)
             trial = self.grown(self.site.buy(self.outline.laid_out(offers)), {}, part)

@@ -15,6 +15,7 @@ from kubeplace.optimizer.sizing.offers import Offer
 
 _SHORTLIST = 24  # types, beyond those of the linear optimum
 _SPARE_ENTRIES = 2500  # rows times offers; the rows beyond are left to the placement
+_MANY_NODES, _SPARES = 30, 3
 _SLACK = 1e-7  # of a bound, for the solvers' tolerances
 _BRANCHES_A_SECOND = 1000
 _LONGEST_SECONDS = 3  # SCIP cannot be asked to stop
@@ -117,8 +118,14 @@ class Program:
         if not self._rows:
             return []
         relaxed = self.relaxation
+        markup = np.ones(len(self.offers)) if noise is None else noise
+        # On a large fleet the spare rows are slow to solve. What they cost grows with the nodes'
+        # size, so a markup stands in for them, and the spares are added once pods are placed.
+        spared = bool(self._spare) and relaxed.counts.sum() > _MANY_NODES
+        if spared:
+            markup = markup * (1 + _SPARES * self.prices / max(1, relaxed.bound))
         # Dear by little for its price, or, as the last node may be, by little at all.
-        ratios = relaxed.reduced_costs / (self.prices + 1)
+        ratios = relaxed.reduced_costs / (self.prices + 1) + markup
         types = {self.offers[n].type.name for n in relaxed.counts.nonzero()[0].tolist()} | {
             *self.bought
         }
@@ -128,7 +135,7 @@ class Program:
             )
             types.update(list(names)[: _SHORTLIST // 2])
         shortlist = [n for n, offer in enumerate(self.offers) if offer.type.name in types]
-        found = self._solve(shortlist, padding, clock, 0.001, noise).offers
+        found = self._solve(shortlist, padding, clock, 0.001, markup, spare=not spared).offers
         if found is None and self.max_types:
             return self._solve(range(len(self.offers)), padding, Clock(1, True), 0.01).offers
         rounded = np.ceil(relaxed.counts * (1 + padding) - 1e-9).astype(np.int64)
@@ -164,6 +171,7 @@ class Program:
         gap: float,
         noise: Floats | None = None,
         exact: tuple[int, int] | None = None,
+        spare: bool = True,
     ) -> Choice:
         solver = pywraplp.Solver.CreateSolver("SCIP")
         if exact:
@@ -172,7 +180,8 @@ class Program:
             ceilings = self._enough(padding)
         counts = {number: solver.IntVar(0, ceilings[number], "") for number in numbers}
         self._state(solver, counts, padding)
-        self._state_spare(solver, counts, padding)
+        if spare and self._spare:
+            self._state_spare(solver, counts, padding)
         self._state_cap(solver, counts)
         if exact:
             self._state_cuts(solver, counts)
@@ -213,8 +222,6 @@ class Program:
         return np.minimum(enough + 2, 10**6)
 
     def _state_spare(self, solver: Any, counts: dict[int, Any], padding: float) -> None:
-        if not self._spare:
-            return
         present = {number: solver.BoolVar("") for number in counts}
         for number, count in counts.items():
             solver.Add(count <= count.ub() * present[number])
