@@ -21,7 +21,6 @@ from kubeplace.plugins.base import Plugin
 from kubeplace.plugins.registry import FILTERS, select_plugins
 
 FilePath = str | os.PathLike[str]
-DEFAULT_TIME_LIMIT_SECONDS = 30
 ITERATION_SECONDS = 0.05  # the counted work of one iteration: about one small CP-SAT model
 _MOST_WORKERS = 256
 
@@ -121,7 +120,7 @@ def _options(keywords: Keywords) -> Options:
             "--time-limit: 0 leaves no time to plan. Give a number of seconds above 0."
         )
     if limit is None:  # a default must not cut a repeatable run short on a slow machine
-        limit = DEFAULT_TIME_LIMIT_SECONDS if iterations is None else math.inf
+        limit = Options.time_limit_seconds if iterations is None else math.inf
     config, catalog = keywords.get("config"), keywords.get("catalog") or {}
     return Options(
         config=Config() if config is None else read_config(config),
