@@ -69,11 +69,12 @@ def with_pending_pod(items, rule, key, matched, seed):
 
 
 def _timed(cluster, solver):
-    start = time.perf_counter()
+    start, cpu_start = time.perf_counter(), time.process_time()
     result = preempt(cluster, POD, solver=solver, time_limit=60)
     victims = [step for step in result.steps if step.action == "evict"]
     return {
         "seconds": round(time.perf_counter() - start, 2),
+        "cpu_seconds": round(time.process_time() - cpu_start, 2),
         "status": result.status,
         "placed": not result.unplaced,
         "victims": len(victims),
