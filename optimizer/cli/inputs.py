@@ -1,5 +1,7 @@
 """The cluster that a command works on: files, or the live one."""
 
+import atexit
+import gc
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -19,7 +21,7 @@ def read_input(paths: Sequence[str] | None, kubeconfig: Path | None, context: st
     if not paths:
         from kubeplace.optimizer.live import live_hold, live_snapshot
 
-        cluster = live_snapshot(kubeconfig, context)
+        cluster = _for_good(live_snapshot(kubeconfig, context))
         return Input(cluster, live_hold(cluster))
     if kubeconfig or context:
         raise InputError(
@@ -27,4 +29,17 @@ def read_input(paths: Sequence[str] | None, kubeconfig: Path | None, context: st
             " only when no PATH is given. To add files to it, pipe `kubeplace snapshot` into this"
             " command and give - as one more PATH."
         )
-    return Input(optimizer.load(*paths))
+    return Input(_for_good(optimizer.load(*paths)))
+
+
+def _for_good(cluster: Snapshot) -> Snapshot:
+    """Spare Python the seconds that it takes to scan a large cluster, and to free it at exit."""
+    cycle: list[object] = [cluster]
+    cycle.append(cycle)  # only the collector can free a cycle, and it skips what is frozen
+    gc.freeze()
+    atexit.register(_freeze, cycle)  # the search unfreezes when it ends
+    return cluster
+
+
+def _freeze(_held: object) -> None:
+    gc.freeze()
