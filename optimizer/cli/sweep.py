@@ -11,7 +11,7 @@ from kubeplace import optimizer
 from kubeplace.models.errors import InputError
 from kubeplace.optimizer.cli import options
 from kubeplace.optimizer.cli.output import print_notices, print_result, write_stdout
-from kubeplace.optimizer.cli.watching import _stop_on_interrupt
+from kubeplace.optimizer.cli.watching import stop_on_interrupt
 from kubeplace.optimizer.reporting.files import check_writable
 from kubeplace.optimizer.reporting.page import write_plot, write_report
 from kubeplace.optimizer.reporting.sweep_table import sweep_table, to_csv
@@ -43,7 +43,7 @@ def sweep(
         if plot.suffix.lower() != ".svg":
             raise InputError(f"--plot {plot}: the plot is SVG. Name a FILE.svg.")
         check_writable(plot)
-    with _stop_on_interrupt() as stop:
+    with stop_on_interrupt() as stop:
         result = optimizer.sweep(
             scenarios,
             scheduler=scheduler,

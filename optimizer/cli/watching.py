@@ -29,14 +29,14 @@ def watching(time_limit: float | None, iterations: int | None = None) -> Iterato
     """Give the `progress` and `stop` arguments of a search that has these options."""
     if time_limit is None and iterations is None:
         time_limit = TIME_LIMIT_SECONDS
-    with _stop_on_interrupt() as stop, _progress_line(time_limit, stop) as progress:
+    with stop_on_interrupt() as stop, _progress_line(time_limit, stop) as progress:
         yield Watch(progress, stop)
     if stop.is_set():
         print_notices(["interrupted: this is the best safe result found so far"])
 
 
 @contextmanager
-def _stop_on_interrupt() -> Iterator[Event]:
+def stop_on_interrupt() -> Iterator[Event]:
     stop, parent, on_terminal = Event(), os.getpid(), sys.stderr.isatty()
 
     def interrupt(*_: object) -> None:

@@ -4,6 +4,8 @@ import csv
 import io
 from typing import NamedTuple
 
+from pydantic.alias_generators import to_snake
+
 from kubeplace.models.sweep import Sweep, SweepRow
 from kubeplace.optimizer.reporting.plan_table import reasons_table
 from kubeplace.optimizer.reporting.terminal import Blocks, line, section
@@ -25,15 +27,26 @@ class Bar(NamedTuple):
 def _text(value: object) -> str:
     if isinstance(value, list):
         return ",".join(map(str, value)) or "none"
-    if value is None:
-        return "default"
     if isinstance(value, bool):
         return str(value).lower()
     return f"{value:.15g}" if isinstance(value, float) else str(value)
 
 
+def _setting(key: str, value: object) -> str:
+    if value is None:
+        return "no limit" if key.startswith("max") else "default"
+    return _text(value)
+
+
+def _bound(row: SweepRow) -> float | None:
+    """A plan's bound ignores its move budget, so beside a proven optimum it would only puzzle."""
+    return None if row.status == "optimal" else row.lower_bound
+
+
 def label(row: SweepRow) -> str:
-    return " ".join([row.scenario, *(f"{key}={_text(v)}" for key, v in row.settings.items())])
+    return " ".join(
+        [row.scenario, *(f"{key}={_setting(key, v)}" for key, v in row.settings.items())]
+    )
 
 
 def _axes(result: Sweep) -> list[str]:
@@ -41,7 +54,7 @@ def _axes(result: Sweep) -> list[str]:
 
 
 def _settings(row: SweepRow, axes: list[str]) -> list[str]:
-    return [_text(row.settings[key]) if key in row.settings else "" for key in axes]
+    return [_setting(key, row.settings[key]) if key in row.settings else "" for key in axes]
 
 
 def comparison(result: Sweep) -> tuple[list[str], list[list[str]]]:
@@ -49,7 +62,7 @@ def comparison(result: Sweep) -> tuple[list[str], list[list[str]]]:
     axes, rows = _axes(result), []
     for row in result.rows:
         status = row.status if row.ok or row.error else "no"
-        prices = (row.hourly, row.lower_bound, row.today)
+        prices = (row.hourly, _bound(row), row.today)
         hourly, bound, today = ("" if price is None else in_column(price) for price in prices)
         counts = ("" if n is None else f"{n:,}" for n in (row.nodes, row.moves, row.unplaced))
         month = "" if row.hourly is None else monthly(row.hourly)
@@ -57,7 +70,8 @@ def comparison(result: Sweep) -> tuple[list[str], list[list[str]]]:
             [row.scenario, *_settings(row, axes), status, hourly, month, bound, today, *counts]
         )
     numbers = ("an hour", "a month", "bound", "today", "nodes", "moves", "unplaced")
-    headings = ["scenario", *axes, "status", *(f">{name}" for name in numbers)]
+    named = (to_snake(key).replace("_", " ") for key in axes)
+    headings = ["scenario", *named, "status", *(f">{name}" for name in numbers)]
     used = [n for n in range(len(headings)) if any(row[n] for row in rows)]
     return [headings[n] for n in used], [[row[n] for n in used] for row in rows]
 
@@ -95,7 +109,7 @@ def sweep_context(result: Sweep, _: object = None) -> dict[str, object]:
             text if len(text := label(row)) <= _LONGEST_LABEL else f"{text[: _LONGEST_LABEL - 1]}…",
             row,
             (row.hourly or 0) / longest,
-            (row.lower_bound or 0) / longest,
+            ((row.hourly if row.status == "optimal" else row.lower_bound) or 0) / longest,
             None if row.today is None else row.today / longest,
         )
         for row in result.rows
