@@ -28,6 +28,10 @@ def asked(oracle):
     trial = Round(oracle)
     for seed in SEEDS:
         trial.ask(f"seed {seed}", cluster_for(seed), running=3)
+    # Too rare to decide anything in so few clusters.
+    leftover = [b.attach_limit("n1", 1), b.volume("old"), b.attachment("n1", "old")]
+    db = [*b.bound_claim("data"), b.pod("db", claims=["data"])]
+    trial.ask("a leftover attachment", [b.node("n1"), b.node("n2"), *leftover, *db])
     return trial
 
 
@@ -95,6 +99,7 @@ MISTAKES = {
 
 @pytest.mark.parametrize("mistake", MISTAKES)
 def test_a_wrong_rule_gives_a_wrong_answer(asked, monkeypatch, mistake):
+    assert asked.faults == []  # or any mistake would seem to be noticed
     monkeypatch.setattr(*MISTAKES[mistake])
     assert any(
         not agreement(our_answer(snapshot, key_of(pod)).feasible_nodes, pod)(nodes)
