@@ -25,13 +25,18 @@ class Fragment:
     """Some cells (group, node) are open: a variable counts their replicas. All else is `fixed`."""
 
     def __init__(
-        self, fixed: Placement, ceilings: Mapping[Cell, int], absent: Mapping[int, tuple[int, int]]
+        self,
+        fixed: Placement,
+        ceilings: Mapping[Cell, int],
+        absent: Mapping[int, tuple[int, int]],
+        admitted: Mapping[Cell, int],
     ) -> None:
         """`fixed` lacks the open cells' replicas; `absent` bounds how many of them may get none."""
         self.model = CpModel()
         self.fixed = fixed
         self.cluster = fixed.cluster
         self.ceilings = ceilings
+        self._admitted = admitted  # replicas that count as having arrived already
         self.count: dict[Cell, IntVar] = {}
         self.groups: dict[int, dict[int, IntVar]] = {}  # the same variables, by group and node
         self.nodes: dict[int, dict[int, IntVar]] = {}  # and by node and group
@@ -89,7 +94,8 @@ class Fragment:
         """Return a literal that must be true if any of the cells has more replicas than it had."""
         arrives = self.model.new_bool_var("")
         for group, node in cells:
-            home = self.cluster.groups[group].origin.get(node, 0)
+            origin = self.cluster.groups[group].origin
+            home = max(origin.get(node, 0), self._admitted.get((group, node), 0))
             if self.ceilings[group, node] > home:
                 self.model.add(self.count[group, node] <= home).only_enforce_if(~arrives)
         return arrives

@@ -16,7 +16,7 @@ from kubeplace.optimizer.clock import Clock
 from kubeplace.optimizer.rules import Rules
 from kubeplace.optimizer.score import Score
 from kubeplace.optimizer.search.bound import lower_bound
-from kubeplace.optimizer.search.exact import model_size, solve_whole
+from kubeplace.optimizer.search.exact import go_further, model_size, solve_whole
 from kubeplace.optimizer.search.explorer import Explorer, Memory
 from kubeplace.optimizer.search.guard import Guard
 from kubeplace.optimizer.search.incumbent import Incumbent
@@ -94,6 +94,8 @@ class _Search:
         if not self.incumbent.optimal:
             # If the best end states cannot be reached, some others may be; a glance finds those.
             self._improve(self._spare().part(1, 0.3 if done else np.inf))
+        if done and size <= _TINY:
+            go_further(self.incumbent, self._spare().part(0.5, 5), self.options.seed)
         return self.incumbent
 
     def _spare(self) -> Clock:

@@ -3,7 +3,6 @@
 from kubeplace.models.placement import Placement
 from kubeplace.optimizer.clock import Clock
 from kubeplace.optimizer.rules import Rules
-from kubeplace.optimizer.score import Score
 from kubeplace.optimizer.search.combiner import Combiner
 from kubeplace.optimizer.search.cuts import are_sound, cut_refused, forbid
 from kubeplace.optimizer.search.detours import find_detour
@@ -56,9 +55,7 @@ def solve_whole(incumbent: Incumbent, clock: Clock, seed: int, workers: int) -> 
             incumbent.optimum = score
         if incumbent.optimal and cuts and (score.tiers > incumbent.end_score.tiers):
             return True
-        route = incumbent.offer(end, clock)
-        if route and route.stuck and not cuts and len(problem.start) <= _DETOURS_UP_TO:
-            _try_detour(incumbent, end, score, clock)
+        route = incumbent.offer(end, clock) if cuts else _reach(incumbent, problem, end, clock)
         settled = incumbent.score.tiers <= score.tiers
         if settled or not proven or (incumbent.optimal and cuts >= _PARKING_CUTS):
             return proven and complete
@@ -67,12 +64,30 @@ def solve_whole(incumbent: Incumbent, clock: Clock, seed: int, workers: int) -> 
     return complete
 
 
-def _try_detour(incumbent: Incumbent, end: Placement, score: Score, clock: Clock) -> None:
-    if route := find_detour(incumbent.rules, end, clock):
-        parking = incumbent.rules.move_cost * (route.moves - end.moves)
-        paid = score._replace(cost=score.cost + parking, moves=route.moves)
-        if paid < incumbent.score:
-            incumbent.route, incumbent.end_score, incumbent.score = route, score, paid
+def go_further(incumbent: Incumbent, clock: Clock, seed: int) -> None:
+    """Add what a second plan would find, for which the first one's pods have been admitted.
+
+    A pod may pass a spread or an affinity when it arrives, though it would not at the very end.
+    """
+    rules, score = incumbent.rules, None
+    while incumbent.score != score and clock.left:
+        score, start = incumbent.score, incumbent.route.reached.copy()
+        if not any(
+            rules.links(task.group).reads for wave in incumbent.route.waves for task in wave
+        ):
+            return
+        problem = Subproblem(rules, start, open_cells(rules, start, *rules.whole), admitted=True)
+        start.apply(Combiner(problem, seed, exact=True).solve(clock).change or {})
+        if (better := incumbent.judge.score(start)) and better.tiers < incumbent.end_score.tiers:
+            _reach(incumbent, problem, start, clock)
+
+
+def _reach(incumbent: Incumbent, problem: Subproblem, end: Placement, clock: Clock) -> Route | None:
+    route = incumbent.offer(end, clock)
+    worth_searching = route and route.stuck and len(problem.start) <= _DETOURS_UP_TO
+    if worth_searching and (detour := find_detour(incumbent.rules, end, clock)):
+        incumbent.adopt(detour)
+    return route
 
 
 def _cut(problem: Subproblem, end: Placement, route: Route | None, cuts: int) -> None:

@@ -27,10 +27,14 @@ class Incumbent:
         Returns the route, whose `stuck` tasks say what could not be reached.
         """
         route = sequence(self.rules, end, clock)
-        score = self.judge.score(route.reached) if route and route.is_whole() else None
-        if route and score:
+        if route:
+            self.adopt(route)
+        return route
+
+    def adopt(self, route: Route) -> None:
+        score = self.judge.score(route.reached) if route.is_whole() else None
+        if score:
             parking = self.rules.move_cost * (route.moves - route.reached.moves)
             paid = score._replace(cost=score.cost + parking, moves=route.moves)
             if paid < self.score:
                 self.route, self.end_score, self.score = route, score, paid
-        return route

@@ -46,10 +46,9 @@ class Surroundings:
 
     def nearly_fitting(self, group: int, count: int) -> list[int]:
         request = self.cluster.requests[group]
-        lack = np.maximum(0, request / self.typical - self.free).sum(1)
+        lack: Floats = np.maximum(0, request / self.typical - self.free).sum(1)
         possible = self.rules.mask(group) & (request <= self.cluster.room).all(1)
-        odds: Floats = possible / (lack + 0.02) ** 2
-        return self.draw(odds, count)
+        return self.draw(possible / (lack + 0.02) ** 2, count)
 
     def widen(self, focus: Focus, nodes: int, groups: int) -> Focus:
         """Add nodes with room that the pods there may enter, and groups that run on any of them."""
@@ -60,7 +59,7 @@ class Surroundings:
         for turn in range(2 * nodes):
             if len(chosen) < max(nodes, len(focus.nodes) + 1):
                 spare = self.free[:, turn % 2] if turn % 3 < 2 else self.free.mean(1)
-                odds = allowed * np.where(self.in_use, spare**2 + 1e-6, 1e-8)
+                odds = np.where(allowed, np.where(self.in_use, spare**2 + 1e-6, 1e-8), 0.0)
                 chosen |= dict.fromkeys(self.draw(odds, 1))
         others = [
             group

@@ -32,8 +32,10 @@ class Subproblem:
         placement: Placement,
         cells: Iterable[Cell],
         banned: Container[Cell] = (),
+        admitted: bool = False,
     ) -> None:
-        self.rules = rules
+        """With `admitted`, the pods that the placement has moved need not pass filters again."""
+        self.rules, self.admitted = rules, admitted
         self.start = {cell: placement.count(*cell) for cell in cells}
         self.evicted = placement.victims()
         lifted = {cell: count for cell, count in self.start.items() if count}
@@ -74,7 +76,7 @@ class Subproblem:
             else (0, self.evicted.get(group, 0))
             for group in opened
         }
-        return Fragment(fixed, ceilings, absent)
+        return Fragment(fixed, ceilings, absent, self.start if self.admitted else {})
 
     def _encode(self) -> None:
         rules, fragment, cluster = self.rules, self.fragment, self.rules.cluster

@@ -61,7 +61,7 @@ def out_of_first_reach(case, again):
 
 
 def test_planning_again_gives_no_steps(cases):
-    """But for the rare pod that has to arrive before another, which one plan does not try."""
+    """But for the rare pod that has to move before it is a victim, which one plan cannot do."""
     exceptions = 0
     for case in cases:
         if case.plan.steps and "max_moves" not in case.options:
