@@ -67,7 +67,15 @@ def manifests(
         objects.insert(0, _object("v1", "Namespace", namespace))
     if image is not None:
         scope = [f"--namespace={name}" for name in restrict_to]
-        command = ["rebalance", "--yes", *scope, *(["--cordon"] if cordon else []), *args]
+        # A pod sees all its node's cores, and each worker adds to the memory that is limited.
+        command = [
+            "rebalance",
+            "--yes",
+            "--workers=2",
+            *scope,
+            *(["--cordon"] if cordon else []),
+            *args,
+        ]
         schedule = DEFAULT_SCHEDULE if schedule is None else schedule.strip()
         objects.append(_cron_job(namespace, image, schedule, command))
     return objects

@@ -18,7 +18,13 @@ def test_the_cron_job_is_accepted_and_its_pod_is_restricted(kubectl, install):
     (cron_job,) = of_kind(yaml.safe_load_all(printed), "CronJob")
     template = cron_job["spec"]["jobTemplate"]["spec"]["template"]
     assert cron_job["spec"]["schedule"] == "0 3 * * *"
-    assert template["spec"]["containers"][0]["args"] == ["rebalance", "--yes", "-l", "a=b"]
+    assert template["spec"]["containers"][0]["args"] == [
+        "rebalance",
+        "--yes",
+        "--workers=2",
+        "-l",
+        "a=b",
+    ]
 
     kubectl("apply", "--dry-run=server", "--validate=strict", "-f", "-", stdin=printed)
     kubectl("label", "namespace", "kubeplace", "pod-security.kubernetes.io/enforce=restricted")
