@@ -1,6 +1,6 @@
 """A plugin of your own: plan(cluster, plugins=[Bandwidth()])."""
 
-from kubeplace.plugins import Plugin, Settings, Violation
+from kubeplace.plugins import InputError, Plugin, Settings, Violation
 
 PRICE = 200  # of one Mbit/s above the quota, in millionths an hour
 
@@ -13,7 +13,9 @@ class Bandwidth(Plugin):
         quota: int = 600
 
     def signature(self, pod):  # pods that differ in this are never merged into one group
-        return int(pod.annotations.get("example.com/mbps", 0))
+        if not (mbps := pod.annotations.get("example.com/mbps", "0")).isdecimal():
+            raise InputError(f'{pod.key}: example.com/mbps: "{mbps}" is not a whole number.')
+        return int(mbps)
 
     def prepare(self):
         self.mbps = [self.signature(group.pods[0]) for group in self.cluster.groups]

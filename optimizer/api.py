@@ -8,10 +8,11 @@ from kubeplace.models.results import Plan, Verification
 from kubeplace.models.snapshot import Snapshot
 from kubeplace.optimizer.compiling.compiler import find_pod
 from kubeplace.optimizer.describing.plan import describe_plan
-from kubeplace.optimizer.options import FilePath, Keywords, Run
+from kubeplace.optimizer.options import Keywords, Run
 from kubeplace.optimizer.preemption.cpsat import best_victims
 from kubeplace.optimizer.preemption.dfs import Candidate, DepthFirstSearch
 from kubeplace.optimizer.reading import read_plan
+from kubeplace.optimizer.reading.documents import FilePath
 from kubeplace.optimizer.reporting.page import write_report
 from kubeplace.optimizer.rules import Rules
 from kubeplace.optimizer.search.combiner import Outcome

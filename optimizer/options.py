@@ -15,12 +15,12 @@ from kubeplace.models.progress import Progress
 from kubeplace.models.snapshot import Snapshot
 from kubeplace.optimizer.clock import Clock
 from kubeplace.optimizer.reading import expand, load, read_catalog, read_config
+from kubeplace.optimizer.reading.documents import FilePath
 from kubeplace.optimizer.reporting.files import check_writable
 from kubeplace.optimizer.rules import Rules
 from kubeplace.plugins.base import Plugin
 from kubeplace.plugins.registry import FILTERS, select_plugins
 
-FilePath = str | os.PathLike[str]
 ITERATION_SECONDS = 0.05  # the counted work of one iteration: about one small CP-SAT model
 _MOST_WORKERS = 256
 

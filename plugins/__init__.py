@@ -2,6 +2,7 @@
 
 from kubeplace.models.cluster import MICRO, Cluster
 from kubeplace.models.config import Settings
+from kubeplace.models.errors import InputError
 from kubeplace.models.placement import Placement, Scope
 from kubeplace.models.pod import Pod
 from kubeplace.models.topology import Mask
@@ -14,6 +15,7 @@ __all__ = [
     "MICRO",
     "Cluster",
     "Fragment",
+    "InputError",
     "InterferenceModel",
     "Links",
     "Mask",

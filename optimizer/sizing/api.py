@@ -13,8 +13,9 @@ from kubeplace.models.errors import InputError
 from kubeplace.models.fleet import CapacityPlan
 from kubeplace.models.snapshot import Snapshot
 from kubeplace.optimizer.compiling.prices import node_prices
-from kubeplace.optimizer.options import FilePath, Keywords, Run
+from kubeplace.optimizer.options import Keywords, Run
 from kubeplace.optimizer.reading import expand, load
+from kubeplace.optimizer.reading.documents import FilePath
 from kubeplace.optimizer.reading.fields import shown, suggestion
 from kubeplace.optimizer.reading.limits import MAX_PRICE
 from kubeplace.optimizer.reporting.files import check_writable

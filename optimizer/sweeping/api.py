@@ -9,8 +9,9 @@ from typing import Any
 
 from kubeplace.models.errors import InputError
 from kubeplace.models.sweep import Sweep
-from kubeplace.optimizer.options import FilePath, Run
+from kubeplace.optimizer.options import Run
 from kubeplace.optimizer.reading import load, read_catalog, read_config
+from kubeplace.optimizer.reading.documents import FilePath
 from kubeplace.optimizer.reporting.files import check_writable
 from kubeplace.optimizer.reporting.page import write_plot, write_report
 from kubeplace.optimizer.reporting.sweep_table import label
