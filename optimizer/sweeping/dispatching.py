@@ -25,7 +25,7 @@ def _distributed() -> Any:
     try:
         import distributed
     except ImportError:
-        raise InputError("sweep needs Dask: pip install 'kubeplace[distributed]'") from None
+        raise InputError("sweep needs Dask: pip install 'dask[distributed]'") from None
     return distributed
 
 
