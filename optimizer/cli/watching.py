@@ -40,7 +40,7 @@ def stop_on_interrupt() -> Iterator[Event]:
     stop, parent, on_terminal = Event(), os.getpid(), sys.stderr.isatty()
 
     def interrupt(*_: object) -> None:
-        signal.signal(signal.SIGINT, previous)  # a second Ctrl-C aborts
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # a second Ctrl-C aborts
         stop.set()
         if on_terminal and os.getpid() == parent:
             # Not through rich, which this signal may have interrupted.

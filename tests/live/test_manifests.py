@@ -70,7 +70,7 @@ def test_restricting_to_namespaces():
     assert bound == {"shop", "blog", "kube-system"}
     assert of_kind(objects, "Namespace") == []
     (container,) = objects[-1]["spec"]["jobTemplate"]["spec"]["template"]["spec"]["containers"]
-    assert container["args"][2:] == ["--namespace=shop", "--namespace=blog", "$$(HOME)"]
+    assert container["args"][3:] == ["--namespace=shop", "--namespace=blog", "$$(HOME)"]
 
 
 @pytest.mark.parametrize(
