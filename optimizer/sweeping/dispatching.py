@@ -25,7 +25,9 @@ def _distributed() -> Any:
     try:
         import distributed
     except ImportError:
-        raise InputError("sweep needs Dask: pip install 'dask[distributed]'") from None
+        raise InputError(
+            "sweep needs the extra kubeplace[distributed]. In a clone: pip install '.[distributed]'"
+        ) from None
     return distributed
 
 
