@@ -18,11 +18,6 @@ DRAIN = "Drain"
 _OUTRANKED = "placing it would break another pod's rule, or time ran out"
 
 
-def hourly_cost(placement: Placement) -> float:
-    prices = placement.cluster.prices.tolist()
-    return float(sum(price for node, price in enumerate(prices) if placement.in_use(node)) / MICRO)
-
-
 def describe_plan(rules: Rules, route: Route, optimal: bool, only: int | None = None) -> Plan:
     """`only` is the one pending group that the plan was about, if it was not about all."""
     cluster, end = rules.cluster, route.reached
@@ -36,7 +31,7 @@ def describe_plan(rules: Rules, route: Route, optimal: bool, only: int | None = 
         violations=[*_undrained(obstacles, steps), *_broken(rules, end)],
         cost=Cost(
             before=int(cluster.prices.sum()) / MICRO,
-            after=hourly_cost(end),
+            after=end.price() / MICRO,
             lower_bound=lower_bound(rules, end) / MICRO,
         ),
         objective=_objective(rules, route),

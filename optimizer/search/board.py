@@ -11,7 +11,8 @@ from kubeplace.models.placement import Cell, Change, Placement
 from kubeplace.optimizer.rules import UNIT, WEIGHT
 from kubeplace.optimizer.score import Judge
 from kubeplace.optimizer.search.covering import Floats, Ints
-from kubeplace.optimizer.search.guard import NOWHERE, Guard, Shift
+from kubeplace.optimizer.search.guard import Guard, Shift
+from kubeplace.optimizer.sequencing.tasks import NOWHERE
 
 _AMPLE = 1e18
 

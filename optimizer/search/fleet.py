@@ -14,8 +14,8 @@ from kubeplace.optimizer.clock import Clock
 from kubeplace.optimizer.rules import UNIT
 from kubeplace.optimizer.search.board import Board
 from kubeplace.optimizer.search.covering import Floats, choose, relax
-from kubeplace.optimizer.search.guard import NOWHERE
 from kubeplace.optimizer.search.pools import Confined, Pools
+from kubeplace.optimizer.sequencing.tasks import NOWHERE
 from kubeplace.plugins.base import Plugin
 
 _MOST_SLOT_ROWS = 16

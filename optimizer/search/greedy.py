@@ -1,11 +1,10 @@
-"""Quick proposals that never overfill a node. Each is judged alone, so one failure costs little."""
+"""Quick proposals that never overfill a node, and are small or are retried in small parts."""
 
 import numpy as np
 from numpy.random import Generator
 
 from kubeplace.optimizer.clock import Clock
 from kubeplace.optimizer.search.board import Board
-from kubeplace.optimizer.search.guard import NOWHERE
 from kubeplace.optimizer.search.inserting import (
     alignment,
     insert,
@@ -14,6 +13,7 @@ from kubeplace.optimizer.search.inserting import (
     ranked,
 )
 from kubeplace.optimizer.search.swapping import swap_costs
+from kubeplace.optimizer.sequencing.tasks import NOWHERE
 
 _TRY_SECONDS = 2e-4
 _MEND_TRIES = 10

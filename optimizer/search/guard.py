@@ -9,10 +9,10 @@ import numpy as np
 from kubeplace.models.placement import Cell, Placement, Scope
 from kubeplace.optimizer.rules import UNIT, Rules
 from kubeplace.optimizer.search.gridlock import unwieldy_groups
+from kubeplace.optimizer.sequencing.tasks import NOWHERE
 from kubeplace.plugins.base import Plugin
 from kubeplace.plugins.node_cost import NodeCost
 
-NOWHERE = -1
 _MOST_KINDS = 16
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from kubeplace.models.topology import Mask
 from kubeplace.optimizer.search.board import Board
 from kubeplace.optimizer.search.covering import Floats
-from kubeplace.optimizer.search.guard import NOWHERE
+from kubeplace.optimizer.sequencing.tasks import NOWHERE
 
 _BARRED = -1e15
 _DEMOTED = -1e9

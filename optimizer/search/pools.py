@@ -45,14 +45,9 @@ class Pools:
         inside = np.array([[not mask & ~pool for mask in bits] for pool in pools], dtype=bool)
         self.contains = inside.reshape(len(pools), len(masks))[:, mask_of]
 
-    def need(self) -> Floats:
-        """[pool, resource]"""
-        need: Floats = self.contains @ (self.requests * self.replicas[:, None])
-        return need
-
     def rows(self, capacity: Floats) -> tuple[Floats, Floats]:
         """Return supply[row, node] and need[row], with a row for each pool and needed resource."""
-        need = self.need()
+        need = self.contains @ (self.requests * self.replicas[:, None])
         pools, resources = np.nonzero(need)
         return self.nodes[pools] * capacity.T[resources], need[pools, resources]
 

@@ -7,9 +7,9 @@ from kubeplace.models.topology import Mask
 from kubeplace.optimizer.clock import Clock
 from kubeplace.optimizer.search.board import Board
 from kubeplace.optimizer.search.covering import Ints
-from kubeplace.optimizer.search.guard import NOWHERE
 from kubeplace.optimizer.search.inserting import insert_or_open
 from kubeplace.optimizer.search.swapping import swap_costs
+from kubeplace.optimizer.sequencing.tasks import NOWHERE
 
 _MOST_MOVERS = 12
 _PARTNERS = 320

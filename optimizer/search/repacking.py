@@ -10,9 +10,9 @@ from kubeplace.optimizer.clock import Clock
 from kubeplace.optimizer.search.board import Board
 from kubeplace.optimizer.search.covering import Floats
 from kubeplace.optimizer.search.fleet import Fleet
-from kubeplace.optimizer.search.guard import NOWHERE
 from kubeplace.optimizer.search.inserting import insert, insert_or_open, reopen
 from kubeplace.optimizer.search.relieving import Relief, settle
+from kubeplace.optimizer.sequencing.tasks import NOWHERE
 
 _INSERT_SECONDS = 6e-5
 

@@ -5,7 +5,7 @@ import numpy as np
 from kubeplace.models.topology import Mask
 from kubeplace.optimizer.search.board import Board
 from kubeplace.optimizer.search.covering import Floats, Ints
-from kubeplace.optimizer.search.guard import NOWHERE
+from kubeplace.optimizer.sequencing.tasks import NOWHERE
 
 
 def swap_costs(board: Board, movers: Ints, node: int, partners: Ints, fleet: Mask) -> Floats:
