@@ -17,7 +17,7 @@ import numpy as np
 from ortools.linear_solver import pywraplp
 
 from kubeplace.optimizer import capacity, load
-from kubeplace.optimizer.reading import read_catalog
+from kubeplace.optimizer.inputs import read_catalog
 from tests.tools.make_cluster import make_cluster
 
 TYPES, ZONES, TARGET = "[cmr][5-7]*", ("a", "b", "c"), 1.03

@@ -12,10 +12,10 @@ from benchmarks.problem import Problem
 from benchmarks.runs import as_file
 from kubeplace.models.results import Plan
 from kubeplace.optimizer import load
-from kubeplace.optimizer.clock import Clock
-from kubeplace.optimizer.describing.steps import name_steps
-from kubeplace.optimizer.sequencing.sequencer import sequence
-from kubeplace.optimizer.verifying.verifier import verify_plan
+from kubeplace.optimizer.explainer.steps import name_steps
+from kubeplace.optimizer.problem.clock import Clock
+from kubeplace.optimizer.verifier.verifier import verify_plan
+from kubeplace.optimizer.waves.sequencer import sequence
 
 STAGES = ("reading", "compiling", "sequencing", "verifying")
 

@@ -14,7 +14,7 @@ from benchmarks.bound import linear_bound
 from benchmarks.inputs import after, assignment_of
 from benchmarks.problem import Problem
 from kubeplace.optimizer import load, plan, verify
-from kubeplace.optimizer.reading import read_plan
+from kubeplace.optimizer.inputs import read_plan
 
 ROOT = Path(__file__).resolve().parents[1]
 _SAMPLE_SECONDS = 0.25

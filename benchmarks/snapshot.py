@@ -15,7 +15,7 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-from kubeplace.optimizer.reading.kinds import KINDS
+from kubeplace.optimizer.inputs.kubernetes.kinds import KINDS
 from tests.tools.controlplane import ControlPlane, find_binary, node
 
 KUBEPLACE = [sys.executable, "-m", "kubeplace.optimizer.cli"]

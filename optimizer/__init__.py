@@ -8,31 +8,30 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from kubeplace.models.errors import InputError
-    from kubeplace.optimizer.api import find_candidates, plan, preempt, verify
-    from kubeplace.optimizer.explaining.api import explain
-    from kubeplace.optimizer.live.applying import apply
-    from kubeplace.optimizer.live.installing import manifests
-    from kubeplace.optimizer.live.listing import snapshot
-    from kubeplace.optimizer.live.rebalancing import rebalance
-    from kubeplace.optimizer.live.steering import live_hold
-    from kubeplace.optimizer.reading import load
-    from kubeplace.optimizer.sizing.api import capacity
-    from kubeplace.optimizer.sweeping.api import sweep
+    from kubeplace.optimizer.api import capacity, find_candidates, plan, preempt, verify
+    from kubeplace.optimizer.executor.apply import apply
+    from kubeplace.optimizer.executor.eligibility import live_hold
+    from kubeplace.optimizer.executor.manifests import manifests
+    from kubeplace.optimizer.executor.rebalance import rebalance
+    from kubeplace.optimizer.explainer.api import explain
+    from kubeplace.optimizer.inputs import load
+    from kubeplace.optimizer.kube.snapshot import snapshot
+    from kubeplace.optimizer.scenarios.api import sweep
 
 _HOMES = {
     "InputError": "kubeplace.models.errors",
-    "apply": "kubeplace.optimizer.live.applying",
-    "capacity": "kubeplace.optimizer.sizing.api",
-    "explain": "kubeplace.optimizer.explaining.api",
+    "apply": "kubeplace.optimizer.executor.apply",
+    "capacity": "kubeplace.optimizer.api",
+    "explain": "kubeplace.optimizer.explainer.api",
     "find_candidates": "kubeplace.optimizer.api",
-    "live_hold": "kubeplace.optimizer.live.steering",
-    "load": "kubeplace.optimizer.reading",
-    "manifests": "kubeplace.optimizer.live.installing",
+    "live_hold": "kubeplace.optimizer.executor.eligibility",
+    "load": "kubeplace.optimizer.inputs",
+    "manifests": "kubeplace.optimizer.executor.manifests",
     "plan": "kubeplace.optimizer.api",
     "preempt": "kubeplace.optimizer.api",
-    "rebalance": "kubeplace.optimizer.live.rebalancing",
-    "snapshot": "kubeplace.optimizer.live.listing",
-    "sweep": "kubeplace.optimizer.sweeping.api",
+    "rebalance": "kubeplace.optimizer.executor.rebalance",
+    "snapshot": "kubeplace.optimizer.kube.snapshot",
+    "sweep": "kubeplace.optimizer.scenarios.api",
     "verify": "kubeplace.optimizer.api",
 }
 

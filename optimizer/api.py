@@ -1,24 +1,28 @@
-"""`plan`, `preempt` and `verify`. A cluster is what `load` returns, or anything that it takes."""
+"""The offline entry points. A cluster is what `load` returns, or anything that it takes."""
 
 from collections.abc import Mapping
 from typing import Any, Literal, Unpack
 
 from kubeplace.models.errors import InputError
+from kubeplace.models.fleet import CapacityPlan
 from kubeplace.models.results import Plan, Verification
 from kubeplace.models.snapshot import Snapshot
-from kubeplace.optimizer.compiling.compiler import find_pod
-from kubeplace.optimizer.describing.plan import describe_plan
-from kubeplace.optimizer.options import Keywords, Run
+from kubeplace.optimizer.capacity_planning.cluster_file import write_cluster_file
+from kubeplace.optimizer.capacity_planning.size import Names, Wishes, size
+from kubeplace.optimizer.combiner.combiner import Outcome
+from kubeplace.optimizer.explainer.plan import describe_plan
+from kubeplace.optimizer.inputs import load, read_plan
+from kubeplace.optimizer.inputs.files.documents import FilePath
+from kubeplace.optimizer.inputs.files.writing import check_writable
 from kubeplace.optimizer.preemption.cpsat import best_victims
 from kubeplace.optimizer.preemption.dfs import Candidate, DepthFirstSearch
-from kubeplace.optimizer.reading import read_plan
-from kubeplace.optimizer.reading.documents import FilePath
-from kubeplace.optimizer.reporting.page import write_report
-from kubeplace.optimizer.rules import Rules
-from kubeplace.optimizer.search.combiner import Outcome
+from kubeplace.optimizer.problem.compiler import find_pod
+from kubeplace.optimizer.problem.request import Keywords, Run
+from kubeplace.optimizer.problem.rules import Rules
+from kubeplace.optimizer.report.page import write_report
 from kubeplace.optimizer.search.driver import search
-from kubeplace.optimizer.search.incumbent import Incumbent
-from kubeplace.optimizer.verifying.verifier import verify_plan
+from kubeplace.optimizer.verifier.verifier import verify_plan
+from kubeplace.optimizer.waves.incumbent import Incumbent
 
 
 def plan(cluster: object, **options: Unpack[Keywords]) -> Plan:
@@ -79,6 +83,32 @@ def verify(
     settings: Keywords = {"config": asked.options.config, "catalog": asked.options.catalog}
     run = Run.start(asked.keywords | settings | {"drain": drain, "headroom": headroom})
     return verify_plan(run.rules(snapshot), plan)
+
+
+def capacity(
+    cluster: object,
+    *,
+    zones: Names = None,
+    types: Names = None,
+    arch: Names = None,
+    survive: Literal["node", "zone"] | None = None,
+    keep_nodes: bool = False,
+    scale: float = 1,
+    node_fee: float = 0,
+    max_types: int | None = None,
+    write_cluster: FilePath | None = None,
+    **options: Unpack[Keywords],
+) -> CapacityPlan:
+    """Find the cheapest nodes from `catalog` that hold the input's pods and workloads."""
+    for path in filter(None, (write_cluster, options.get("report"))):
+        check_writable(path)
+    wishes = Wishes(zones, types, arch, survive, keep_nodes, scale, node_fee, max_types)
+    result, fleet = size(load(cluster), wishes, options)
+    if write_cluster:
+        write_cluster_file(write_cluster, result, fleet)
+    if report := options.get("report"):
+        write_report(report, result, fleet)
+    return result
 
 
 def _with_nodes(snapshot: Snapshot) -> Snapshot:

@@ -7,9 +7,9 @@ from kubeplace.models.placement import Placement, Scope
 from kubeplace.models.pod import Pod
 from kubeplace.models.topology import Mask
 from kubeplace.plugins.base import Links, Plugin, Violation
+from kubeplace.plugins.costs.socket_quad import SocketQuadPlugin
 from kubeplace.plugins.fragment import Fragment
-from kubeplace.plugins.interference import InterferenceModel
-from kubeplace.plugins.socket_quad import SocketQuadPlugin
+from kubeplace.plugins.shared.interference import InterferenceModel
 
 __all__ = [
     "MICRO",

@@ -10,29 +10,29 @@ from pydantic import ValidationError
 from kubeplace.models.config import Config, PluginSettings
 from kubeplace.models.errors import InputError
 from kubeplace.plugins.base import Plugin
-from kubeplace.plugins.cross_node_preemption import CrossNodePreemption
-from kubeplace.plugins.node_affinity import NodeAffinity
-from kubeplace.plugins.node_cost import NodeCost
-from kubeplace.plugins.node_lifecycle import NodeLifecycle
-from kubeplace.plugins.node_ports import NodePorts
-from kubeplace.plugins.node_resources_allocatable import NodeResourcesAllocatable
-from kubeplace.plugins.node_resources_fit import NodeResourcesFit
-from kubeplace.plugins.node_unschedulable import NodeUnschedulable
-from kubeplace.plugins.node_volume_limits import NodeVolumeLimits
-from kubeplace.plugins.ondemand_spot_balancer import OndemandSpotBalancer
-from kubeplace.plugins.pod_affinity import PodAffinity
-from kubeplace.plugins.pod_anti_affinity import PodAntiAffinity
-from kubeplace.plugins.pod_topology_spread import PodTopologySpread
-from kubeplace.plugins.preferred_nodes import PreferNoSchedule, PreferredNodeAffinity
-from kubeplace.plugins.preferred_pods import PreferredPodAffinity, PreferredPodAntiAffinity
-from kubeplace.plugins.preferred_spread import PreferredSpread
-from kubeplace.plugins.replica_spread import ReplicaSpread
-from kubeplace.plugins.shared_claims import SharedClaims
-from kubeplace.plugins.socket_quad import SocketQuadPlugin
-from kubeplace.plugins.taint_toleration import TaintToleration
-from kubeplace.plugins.volume_binding import VolumeBinding
-from kubeplace.plugins.volume_restrictions import VolumeRestrictions
-from kubeplace.plugins.volume_zone import VolumeZone
+from kubeplace.plugins.costs.cross_node_preemption import CrossNodePreemption
+from kubeplace.plugins.costs.node_cost import NodeCost
+from kubeplace.plugins.costs.node_resources_allocatable import NodeResourcesAllocatable
+from kubeplace.plugins.costs.ondemand_spot_balancer import OndemandSpotBalancer
+from kubeplace.plugins.costs.preferred_nodes import PreferNoSchedule, PreferredNodeAffinity
+from kubeplace.plugins.costs.preferred_pods import PreferredPodAffinity, PreferredPodAntiAffinity
+from kubeplace.plugins.costs.preferred_spread import PreferredSpread
+from kubeplace.plugins.costs.replica_spread import ReplicaSpread
+from kubeplace.plugins.costs.socket_quad import SocketQuadPlugin
+from kubeplace.plugins.filters.node_affinity import NodeAffinity
+from kubeplace.plugins.filters.node_lifecycle import NodeLifecycle
+from kubeplace.plugins.filters.node_ports import NodePorts
+from kubeplace.plugins.filters.node_resources_fit import NodeResourcesFit
+from kubeplace.plugins.filters.node_unschedulable import NodeUnschedulable
+from kubeplace.plugins.filters.node_volume_limits import NodeVolumeLimits
+from kubeplace.plugins.filters.pod_affinity import PodAffinity
+from kubeplace.plugins.filters.pod_anti_affinity import PodAntiAffinity
+from kubeplace.plugins.filters.pod_topology_spread import PodTopologySpread
+from kubeplace.plugins.filters.shared_claims import SharedClaims
+from kubeplace.plugins.filters.taint_toleration import TaintToleration
+from kubeplace.plugins.filters.volume_binding import VolumeBinding
+from kubeplace.plugins.filters.volume_restrictions import VolumeRestrictions
+from kubeplace.plugins.filters.volume_zone import VolumeZone
 
 # Classes that share a name are parts of one kube-scheduler plugin, and are switched together.
 FILTERS: tuple[type[Plugin], ...] = (

@@ -1,6 +1,6 @@
 """Small Kubernetes objects that both `load` and a real API server accept."""
 
-from kubeplace.optimizer.options import Run
+from kubeplace.optimizer.problem.request import Run
 
 HOSTNAME = "kubernetes.io/hostname"
 ZONE = "topology.kubernetes.io/zone"

@@ -39,9 +39,9 @@ def apply(
     Give the --config, --enable and --disable that it was made with. Exits with 1 unless every step
     was done.
     """
-    from kubeplace.optimizer.live.connection import connect
-    from kubeplace.optimizer.live.tables import apply_table
-    from kubeplace.optimizer.reading import read_plan
+    from kubeplace.optimizer.inputs import read_plan
+    from kubeplace.optimizer.kube.kubeconfig import connect
+    from kubeplace.optimizer.report.apply_table import apply_table
 
     keywords: dict[str, Any] = options.keywords(command) | {"plan": read_plan(plan)}
     connection = connect(kubeconfig, context)

@@ -11,9 +11,9 @@ from kubeplace.optimizer.cli import options
 from kubeplace.optimizer.cli.inputs import read_input
 from kubeplace.optimizer.cli.output import Exit, print_result
 from kubeplace.optimizer.cli.watching import watching
-from kubeplace.optimizer.reporting.files import check_writable
-from kubeplace.optimizer.reporting.fleet_table import fleet_table
-from kubeplace.optimizer.reporting.page import write_report
+from kubeplace.optimizer.inputs.files.writing import check_writable
+from kubeplace.optimizer.report.fleet_table import fleet_table
+from kubeplace.optimizer.report.page import write_report
 
 _Catalog = Annotated[
     Path, Option("--catalog", metavar="CSV", help="The types that can be bought, with prices.")
@@ -86,8 +86,8 @@ def capacity(
 
     Exits with 1 if a pod has no place, or none after a loss.
     """
-    from kubeplace.optimizer.sizing.api import Wishes, size
-    from kubeplace.optimizer.sizing.cluster_file import write_cluster_file
+    from kubeplace.optimizer.capacity_planning.cluster_file import write_cluster_file
+    from kubeplace.optimizer.capacity_planning.size import Wishes, size
 
     if write_cluster:
         check_writable(write_cluster)

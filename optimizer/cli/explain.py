@@ -11,7 +11,7 @@ from kubeplace.models.results import Explanation
 from kubeplace.optimizer.cli import options
 from kubeplace.optimizer.cli.inputs import read_input
 from kubeplace.optimizer.cli.output import print_result
-from kubeplace.optimizer.reporting.explanation_table import (
+from kubeplace.optimizer.report.explanation_table import (
     explanation_table,
     node_explanation_table,
 )

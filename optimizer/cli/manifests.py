@@ -9,7 +9,7 @@ from typer import Argument, Option
 from kubeplace import optimizer
 from kubeplace.optimizer.cli.output import write_stdout
 from kubeplace.optimizer.cli.rebalance import rebalance
-from kubeplace.optimizer.reporting.formats import to_yaml
+from kubeplace.optimizer.inputs.files.formats import to_yaml
 
 
 def manifests(

@@ -9,7 +9,7 @@ from typer import Argument, Option
 
 from kubeplace.models.config import Options
 from kubeplace.models.errors import InputError
-from kubeplace.optimizer.reporting.files import check_writable
+from kubeplace.optimizer.inputs.files.writing import check_writable
 
 Format = Literal["table", "json", "yaml"]
 

@@ -12,8 +12,8 @@ from rich.console import Console, Group, RenderableType
 
 from kubeplace.models.errors import InputError
 from kubeplace.optimizer.cli.options import Format
-from kubeplace.optimizer.reporting.formats import to_json, to_yaml
-from kubeplace.optimizer.reporting.terminal import line
+from kubeplace.optimizer.inputs.files.formats import to_json, to_yaml
+from kubeplace.optimizer.report.terminal import line
 
 R = TypeVar("R", bound=BaseModel)
 

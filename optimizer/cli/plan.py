@@ -7,9 +7,9 @@ from kubeplace.optimizer.cli import options
 from kubeplace.optimizer.cli.inputs import read_input
 from kubeplace.optimizer.cli.output import Exit, print_result
 from kubeplace.optimizer.cli.watching import watching
-from kubeplace.optimizer.reading import expand
-from kubeplace.optimizer.reporting.page import write_report
-from kubeplace.optimizer.reporting.plan_table import plan_table
+from kubeplace.optimizer.inputs import expand
+from kubeplace.optimizer.report.page import write_report
+from kubeplace.optimizer.report.plan_table import plan_table
 
 
 def plan(

@@ -58,8 +58,8 @@ def rebalance(
 
     Exits with 1 if the run stopped early or a --drain node was not emptied.
     """
-    from kubeplace.optimizer.live.connection import connect
-    from kubeplace.optimizer.live.tables import rebalance_table
+    from kubeplace.optimizer.kube.kubeconfig import connect
+    from kubeplace.optimizer.report.apply_table import rebalance_table
 
     connection = connect(kubeconfig, context)
     with logging_to_stderr(), stop_on_signals() as stop:

@@ -7,7 +7,7 @@ from typer import Option
 
 from kubeplace.optimizer.cli import options
 from kubeplace.optimizer.cli.output import write_stdout
-from kubeplace.optimizer.reporting.formats import to_json, to_yaml
+from kubeplace.optimizer.inputs.files.formats import to_json, to_yaml
 
 
 def snapshot(
@@ -21,9 +21,9 @@ def snapshot(
 
     It keeps only what planning needs: no env, args, images or secrets.
     """
-    from kubeplace.optimizer.live.connection import connect
-    from kubeplace.optimizer.live.listing import as_list, list_objects
-    from kubeplace.optimizer.live.transport import Api
+    from kubeplace.optimizer.kube.client import Api
+    from kubeplace.optimizer.kube.kubeconfig import connect
+    from kubeplace.optimizer.kube.snapshot import as_list, list_objects
 
     # Not loaded first: a cluster that kubeplace cannot load is just what a bug report needs.
     listed = RootModel[Any](as_list(list_objects(Api(connect(kubeconfig, context).client))))

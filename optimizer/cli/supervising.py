@@ -16,8 +16,8 @@ from rich.console import Console, Group
 from kubeplace.models.errors import InputError
 from kubeplace.models.outcomes import StepOutcome
 from kubeplace.models.results import Plan
-from kubeplace.optimizer.reporting.plan_table import plan_table
-from kubeplace.optimizer.reporting.wording import counted, printable
+from kubeplace.models.wording import counted, printable
+from kubeplace.optimizer.report.plan_table import plan_table
 
 log = logging.getLogger(__name__)
 
@@ -42,7 +42,7 @@ def confirmation(cluster: str, yes: bool) -> Callable[[Plan], bool]:
 
 
 def log_outcome(step: StepOutcome) -> None:
-    from kubeplace.optimizer.live.tables import outcome_line
+    from kubeplace.optimizer.report.apply_table import outcome_line
 
     level = logging.INFO if step.outcome == "done" else logging.WARNING
     log.log(level, "%s", printable(outcome_line(step)))

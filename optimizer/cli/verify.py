@@ -10,7 +10,7 @@ from kubeplace.models.errors import InputError
 from kubeplace.optimizer.cli import options
 from kubeplace.optimizer.cli.inputs import read_input
 from kubeplace.optimizer.cli.output import print_notices, print_result
-from kubeplace.optimizer.reporting.plan_table import verification_table
+from kubeplace.optimizer.report.plan_table import verification_table
 
 
 def verify(

@@ -13,10 +13,10 @@ from rich.live import Live
 from rich.text import Text
 
 from kubeplace.models.progress import Progress
+from kubeplace.models.wording import counted, money, percent
 from kubeplace.optimizer.cli.options import TIME_LIMIT_SECONDS
 from kubeplace.optimizer.cli.output import print_notices
-from kubeplace.optimizer.reporting.terminal import line
-from kubeplace.optimizer.reporting.wording import counted, money, percent
+from kubeplace.optimizer.report.terminal import line
 
 
 class Watch(NamedTuple):

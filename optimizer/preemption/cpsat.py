@@ -5,13 +5,13 @@ from collections.abc import Iterable
 import numpy as np
 
 from kubeplace.models.placement import Change, Placement, Scope
-from kubeplace.optimizer.clock import Clock
-from kubeplace.optimizer.preemption.prospects import Prospect, Prospects
-from kubeplace.optimizer.score import Judge
-from kubeplace.optimizer.search.combiner import Combiner, Outcome
-from kubeplace.optimizer.search.cuts import are_sound, cut_refused
-from kubeplace.optimizer.search.subproblem import Subproblem
-from kubeplace.plugins.cross_node_preemption import VictimScore, victim_score
+from kubeplace.optimizer.combiner.combiner import Combiner, Outcome
+from kubeplace.optimizer.combiner.cuts import are_sound, cut_refused
+from kubeplace.optimizer.combiner.subproblem import Subproblem
+from kubeplace.optimizer.preemption.victim_bounds import Prospect, Prospects
+from kubeplace.optimizer.problem.clock import Clock
+from kubeplace.optimizer.problem.objective import Judge
+from kubeplace.plugins.costs.cross_node_preemption import VictimScore, victim_score
 
 _FIRST_BATCH, _LARGEST_BATCH = 8, 48
 

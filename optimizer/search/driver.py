@@ -12,16 +12,16 @@ import numpy as np
 from kubeplace.models.cluster import MICRO
 from kubeplace.models.placement import Cell, Change, Placement
 from kubeplace.models.progress import Progress
-from kubeplace.optimizer.clock import Clock
-from kubeplace.optimizer.rules import Rules
-from kubeplace.optimizer.score import Score
-from kubeplace.optimizer.search.bound import lower_bound
-from kubeplace.optimizer.search.exact import go_further, model_size, solve_whole
-from kubeplace.optimizer.search.explorer import Explorer, Memory
-from kubeplace.optimizer.search.guard import Guard
-from kubeplace.optimizer.search.incumbent import Incumbent
+from kubeplace.optimizer.combiner.exact import go_further, model_size, solve_whole
+from kubeplace.optimizer.node_selection.bound import lower_bound
+from kubeplace.optimizer.problem.clock import Clock
+from kubeplace.optimizer.problem.objective import Score
+from kubeplace.optimizer.problem.rules import Rules
+from kubeplace.optimizer.search.local_search import Explorer, Memory
+from kubeplace.optimizer.search.move_check import Guard
 from kubeplace.optimizer.search.workers import on_all_cores, usable
-from kubeplace.optimizer.sequencing.tasks import NOWHERE, Task
+from kubeplace.optimizer.waves.incumbent import Incumbent
+from kubeplace.optimizer.waves.steps import NOWHERE, Task
 
 # By the variables of the whole model: solved at once, or once the heuristics have given it a start.
 _TINY, _SMALL = 400, 3000

@@ -3,17 +3,17 @@
 import numpy as np
 from numpy.random import Generator
 
-from kubeplace.optimizer.clock import Clock
-from kubeplace.optimizer.search.board import Board
-from kubeplace.optimizer.search.inserting import (
+from kubeplace.optimizer.problem.clock import Clock
+from kubeplace.optimizer.search.packing import (
     alignment,
     insert,
     insert_or_open,
     overflow,
     ranked,
 )
-from kubeplace.optimizer.search.swapping import swap_costs
-from kubeplace.optimizer.sequencing.tasks import NOWHERE
+from kubeplace.optimizer.search.pod_arrays import Board
+from kubeplace.optimizer.search.swaps import swap_costs
+from kubeplace.optimizer.waves.steps import NOWHERE
 
 _TRY_SECONDS = 2e-4
 _MEND_TRIES = 10

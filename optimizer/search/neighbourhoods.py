@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from kubeplace.models.placement import Placement
 from kubeplace.models.topology import Mask
-from kubeplace.optimizer.rules import Rules
-from kubeplace.optimizer.search.covering import Floats
+from kubeplace.optimizer.node_selection.covering import Floats
+from kubeplace.optimizer.problem.rules import Rules
 from kubeplace.plugins.base import Violation
 
 

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from multiprocessing.connection import Connection
 from typing import TypeVar
 
-from kubeplace.optimizer.clock import Clock
+from kubeplace.optimizer.problem.clock import Clock
 
 T = TypeVar("T")
 _MOST_FORKS = 16  # each comes to hold its own copy of much of the cluster

@@ -7,9 +7,9 @@ import pytest
 import yaml
 
 from kubeplace import optimizer
-from kubeplace.optimizer.reporting.formats import to_json
+from kubeplace.optimizer.inputs.files.formats import to_json
 from tests.cli.running import CLUSTER, COMMAND, EXAMPLE, kubeplace
-from tests.reporting.samples import halving
+from tests.report.samples import halving
 
 
 @pytest.fixture

@@ -3,7 +3,7 @@
 import math
 from dataclasses import replace
 
-from kubeplace.optimizer.compiling.budgets import read_budgets
+from kubeplace.optimizer.problem.budgets import read_budgets
 
 
 def change(rules, step):

@@ -3,9 +3,9 @@
 import pytest
 
 from kubeplace.optimizer import plan
-from kubeplace.optimizer.clock import Clock
-from kubeplace.optimizer.describing.plan import describe_plan
-from kubeplace.optimizer.search.detours import find_detour
+from kubeplace.optimizer.explainer.plan import describe_plan
+from kubeplace.optimizer.problem.clock import Clock
+from kubeplace.optimizer.waves.detours import find_detour
 from tests import builders as b
 from tests.core import samples
 from tests.core.replaying import end_state

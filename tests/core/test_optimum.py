@@ -10,9 +10,9 @@ import pytest
 
 from kubeplace.models.cluster import MICRO
 from kubeplace.optimizer import plan
-from kubeplace.optimizer.clock import Clock
-from kubeplace.optimizer.search.exact import solve_whole
-from kubeplace.optimizer.search.incumbent import Incumbent
+from kubeplace.optimizer.combiner.exact import solve_whole
+from kubeplace.optimizer.problem.clock import Clock
+from kubeplace.optimizer.waves.incumbent import Incumbent
 from tests import builders as b
 from tests.conftest import ROOT
 from tests.core import brute_force, samples

@@ -7,7 +7,7 @@ from itertools import permutations
 import pytest
 
 from kubeplace.models.results import Plan, Step
-from kubeplace.optimizer.verifying.verifier import verify_plan
+from kubeplace.optimizer.verifier.verifier import verify_plan
 from kubeplace.plugins import Links, Plugin
 from tests import builders as b
 from tests.core.replaying import change, refused

@@ -8,8 +8,8 @@ import pytest
 
 from kubeplace.models.cluster import CPU, MEMORY
 from kubeplace.optimizer import plan
-from kubeplace.optimizer.options import Run
-from kubeplace.optimizer.verifying.verifier import verify_plan
+from kubeplace.optimizer.problem.request import Run
+from kubeplace.optimizer.verifier.verifier import verify_plan
 from tests import builders as b
 from tests.core import samples
 from tests.core.replaying import applied, change, end_state, refused, tiers

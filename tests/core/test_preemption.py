@@ -6,9 +6,9 @@ import pytest
 
 from benchmarks import preemption as benchmark
 from kubeplace.optimizer import InputError, find_candidates, load, plan, preempt
-from kubeplace.optimizer.clock import Clock
 from kubeplace.optimizer.preemption import cpsat, dfs
-from kubeplace.optimizer.score import Judge
+from kubeplace.optimizer.problem.clock import Clock
+from kubeplace.optimizer.problem.objective import Judge
 from tests import builders as b
 from tests.core import samples
 from tests.core.replaying import rank

@@ -3,13 +3,13 @@
 import pytest
 
 from kubeplace.models.node import Taint
-from kubeplace.optimizer.rules import Rules
+from kubeplace.optimizer.problem.rules import Rules
 from kubeplace.plugins import node_ports
-from kubeplace.plugins.node_volume_limits import NodeVolumeLimits
-from kubeplace.plugins.pod_affinity import PodAffinity
-from kubeplace.plugins.pod_topology_spread import PodTopologySpread
+from kubeplace.plugins.filters.node_volume_limits import NodeVolumeLimits
+from kubeplace.plugins.filters.pod_affinity import PodAffinity
+from kubeplace.plugins.filters.pod_topology_spread import PodTopologySpread
+from kubeplace.plugins.filters.volume_binding import VolumeBinding
 from kubeplace.plugins.registry import FILTERS
-from kubeplace.plugins.volume_binding import VolumeBinding
 from tests import builders as b
 from tests.differential.rounds import Round, agreement, cluster_for, key_of, our_answer
 from tests.tools.oracle import Oracle

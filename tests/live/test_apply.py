@@ -4,11 +4,11 @@ import pytest
 
 from kubeplace.models.results import Step
 from kubeplace.optimizer import InputError, apply
-from kubeplace.optimizer.live import fence
-from kubeplace.optimizer.live.connection import connect
-from kubeplace.optimizer.live.pacing import Pacer, Stopped
-from kubeplace.optimizer.live.steering import Scope
-from kubeplace.optimizer.live.transport import Api
+from kubeplace.optimizer.executor import fence
+from kubeplace.optimizer.executor.eligibility import Scope
+from kubeplace.optimizer.kube.cancellation import Pacer, Stopped
+from kubeplace.optimizer.kube.client import Api
+from kubeplace.optimizer.kube.kubeconfig import connect
 from tests.live.world import (
     HOST,
     MOVES,

@@ -12,9 +12,10 @@ from kubernetes.config import incluster_config
 from urllib3 import Timeout
 
 from kubeplace.optimizer import InputError
-from kubeplace.optimizer.live import live_snapshot, transport
-from kubeplace.optimizer.live.connection import connect
-from kubeplace.optimizer.live.transport import Api
+from kubeplace.optimizer.kube import client as transport
+from kubeplace.optimizer.kube.client import Api
+from kubeplace.optimizer.kube.kubeconfig import connect
+from kubeplace.optimizer.kube.snapshot import live_snapshot
 
 SILENCE = None
 

@@ -4,7 +4,7 @@ import pytest
 import yaml
 
 from kubeplace.optimizer import InputError, manifests
-from kubeplace.optimizer.live.transport import Api, ClusterError
+from kubeplace.optimizer.kube.client import Api, ClusterError
 from tests.live.world import KUBEPLACE, pod_spec
 
 

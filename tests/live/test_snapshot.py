@@ -4,11 +4,11 @@ from collections.abc import Mapping
 
 import pytest
 
-from kubeplace.optimizer import InputError, load, snapshot
-from kubeplace.optimizer.live import live_hold, transport
-from kubeplace.optimizer.live.connection import connect
-from kubeplace.optimizer.reading.kinds import BY_NAME, KINDS
-from kubeplace.optimizer.reading.trimming import plain_annotations
+from kubeplace.optimizer import InputError, live_hold, load, snapshot
+from kubeplace.optimizer.inputs.kubernetes.kinds import BY_NAME, KINDS
+from kubeplace.optimizer.inputs.kubernetes.trimming import plain_annotations
+from kubeplace.optimizer.kube import client as transport
+from kubeplace.optimizer.kube.kubeconfig import connect
 from tests.conftest import ROOT
 from tests.live.world import HOST, apart, eventually, pod_spec, spread
 from tests.tools.controlplane import READY

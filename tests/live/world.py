@@ -7,7 +7,7 @@ import time
 from contextlib import suppress
 
 from kubeplace.models.results import Plan, Step
-from kubeplace.optimizer.live.connection import connect
+from kubeplace.optimizer.kube.kubeconfig import connect
 from tests.tools.controlplane import ApiError, node
 
 ZONE = "topology.kubernetes.io/zone"

@@ -6,8 +6,8 @@ from itertools import product
 from ortools.sat.python import cp_model
 
 from kubeplace.models.placement import Scope
-from kubeplace.optimizer.score import Judge
-from kubeplace.optimizer.search.subproblem import Subproblem
+from kubeplace.optimizer.combiner.subproblem import Subproblem
+from kubeplace.optimizer.problem.objective import Judge
 
 
 def measures(score):

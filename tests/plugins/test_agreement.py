@@ -7,7 +7,7 @@ from collections import Counter
 import pytest
 
 from kubeplace.models.placement import Scope
-from kubeplace.optimizer.score import Judge
+from kubeplace.optimizer.problem.objective import Judge
 from kubeplace.plugins.base import overrides
 from kubeplace.plugins.registry import BUILT_IN
 from tests.builders import compiled

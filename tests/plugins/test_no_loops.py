@@ -3,7 +3,7 @@
 import os
 
 from kubeplace.optimizer import load, plan
-from kubeplace.optimizer.compiling.budgets import read_budgets
+from kubeplace.optimizer.problem.budgets import read_budgets
 from tests.differential.rounds import carried_out
 from tests.random_clusters import random_cluster
 

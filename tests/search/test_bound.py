@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from kubeplace.models.cluster import MICRO
-from kubeplace.optimizer.search.bound import lower_bound
-from kubeplace.optimizer.search.covering import relax
+from kubeplace.optimizer.node_selection.bound import lower_bound
+from kubeplace.optimizer.node_selection.covering import relax
 from tests import builders as b
 
 PIN = {"kubeplace/pinned": "true"}

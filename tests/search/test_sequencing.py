@@ -1,9 +1,9 @@
 from collections import Counter
 
 from kubeplace.optimizer import plan
-from kubeplace.optimizer.clock import Clock
-from kubeplace.optimizer.describing.plan import describe_plan
-from kubeplace.optimizer.sequencing.sequencer import sequence
+from kubeplace.optimizer.explainer.plan import describe_plan
+from kubeplace.optimizer.problem.clock import Clock
+from kubeplace.optimizer.waves.sequencer import sequence
 from tests import builders as b
 
 

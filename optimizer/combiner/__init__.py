@@ -1,0 +1,1 @@
+"""All plugins' fragments in one CP-SAT model, solved tier by tier."""

@@ -1,0 +1,188 @@
+"""`apply`: what comes before and after the steps."""
+
+import re
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack
+from functools import partial
+from threading import Event
+from typing import Any
+
+from kubernetes.client import ApiClient
+
+from kubeplace.models.catalog import Catalog
+from kubeplace.models.config import Config
+from kubeplace.models.errors import InputError
+from kubeplace.models.outcomes import ApplyResult, StepOutcome
+from kubeplace.models.pod import Owner, Pod
+from kubeplace.models.results import Plan
+from kubeplace.models.snapshot import Json, Snapshot
+from kubeplace.optimizer import api as offline
+from kubeplace.optimizer.executor import permissions
+from kubeplace.optimizer.executor.checks import check_pace, read_rules
+from kubeplace.optimizer.executor.eligibility import Survey
+from kubeplace.optimizer.executor.fence import HOW_TO_INSTALL, Fence, is_installed
+from kubeplace.optimizer.executor.outcomes import Ledger
+from kubeplace.optimizer.executor.recheck import Rechecker
+from kubeplace.optimizer.executor.reservations import Guard
+from kubeplace.optimizer.executor.rounds import Run
+from kubeplace.optimizer.inputs import read_plan
+from kubeplace.optimizer.inputs.files.documents import FilePath
+from kubeplace.optimizer.kube.cancellation import Pacer, Stopped
+from kubeplace.optimizer.kube.client import Api, url_path
+from kubeplace.optimizer.kube.lease import Lease
+from kubeplace.optimizer.kube.snapshot import as_snapshot, list_objects
+from kubeplace.optimizer.problem.marks import keep_reason
+
+NO_FENCE = (
+    "the binding fence is not installed, so evicted pods would land wherever the scheduler likes."
+    f" Nothing was evicted. {HOW_TO_INSTALL}\nOr pass --best-effort to accept that."
+)
+
+
+def apply(
+    client: ApiClient,
+    plan: Plan | FilePath | Json,
+    *,
+    dry_run: bool = False,
+    parallel: int = 8,
+    timeout: float = 300,
+    cordon: bool = False,
+    best_effort: bool = False,
+    config: Config | FilePath | Json | None = None,
+    enable: Iterable[str] = (),
+    disable: Iterable[str] = (),
+    plugins: Iterable[Any] = (),
+    catalog: Catalog | FilePath | None = None,
+    hold: Callable[[Pod], str | None] | None = None,
+    confirm: Callable[[Plan], bool] | None = None,
+    progress: Callable[[StepOutcome], None] | None = None,
+    stop: Event | None = None,
+) -> ApplyResult:
+    """Carry a plan out on the live cluster, and say what became of each step.
+
+    InputError is raised only before anything has changed. Later trouble is in the result.
+
+    Args:
+        parallel: How many steps may be under way at once.
+        timeout: Seconds to wait for a pod to become Ready, or for a spent budget.
+        cordon: Cordon the nodes that the plan's steps have emptied.
+        best_effort: If the fence is not installed, evict without it.
+        config, enable, disable, plugins, catalog: As the plan was made with.
+        hold: Says why a pod is out of this run's reach, as for `plan`.
+        confirm: Asked once all checks have passed. False ends the run with nothing changed.
+        progress: Called with each outcome as it is known, from any thread.
+        stop: Once set, the run lifts its fences and returns.
+    """
+    check_pace(parallel, timeout)
+    plan, api = read_plan(plan), Api(client)
+    rules = read_rules(config, enable, disable, plugins, catalog)
+    verify = partial(offline.verify, hold=hold, **rules)
+    ledger = Ledger(plan.steps, progress)
+    cluster = as_snapshot(list_objects(api))
+    _check_origin(plan, cluster, ledger)
+    rechecker = Rechecker(plan, verify)
+    obstacles = rechecker.obstacles(Survey(cluster), ledger.open_steps())
+    installed = is_installed(api)
+    try:
+        if plan.steps:
+            if not installed and not best_effort:
+                raise InputError(NO_FENCE)
+            namespaces = {step.pod.partition("/")[0] for step in plan.steps}
+            permissions.require(api, namespaces, fenced=installed, cordon=cordon)
+    except InputError as error:
+        if not dry_run:
+            raise
+        ledger.stop(str(error))
+    if dry_run:
+        for index in range(len(plan.steps)):
+            if index in obstacles:
+                ledger.record(index, "skipped", obstacles[index].reason)
+            else:
+                ledger.record(index, "wouldRun")
+        return _result(ledger, dry_run=True)
+    if stop and stop.is_set():
+        ledger.stop("interrupted")
+    elif plan.steps and confirm and not confirm(plan):
+        ledger.stop("not confirmed")
+    if ledger.stop_reason:
+        return _result(ledger)
+
+    if not installed and plan.steps:
+        ledger.notices["There is no fence, so replacements may land on any node."] = None
+    pacer = Pacer(stop)
+    fence, lease = Fence(api, pacer, installed=installed), Lease(api)
+    guard = Guard(fence, hold)
+    run = Run(api, rechecker, fence, guard, lease, ledger, pacer, parallel, timeout)
+    emptied: list[str] = []
+    cordoned: list[str] = []
+    try:
+        with ExitStack() as stack:
+            if plan.steps:
+                lease.acquire(pacer)
+                stack.callback(lease.release)
+                stack.enter_context(pacer.beating(lease.renew))
+                stack.callback(fence.close)
+                stack.enter_context(pacer.beating(fence.renew))
+                fence.sweep()
+                run.to_the_end()
+            pacer.check()
+            emptied = _empty_now(api, plan)
+            # After a stop, pods may still be looking for room.
+            if cordon and not ledger.stop_reason:
+                sources = {step.from_ for step in plan.steps}
+                for node in filter(sources.__contains__, emptied):
+                    patch = {"spec": {"unschedulable": True}}
+                    api.call("PATCH", url_path("v1", "nodes", name=node), patch)
+                    cordoned.append(node)
+    except (Stopped, InputError) as error:
+        ledger.stop(str(error))
+    return _result(ledger, emptied_nodes=emptied, cordoned_nodes=cordoned)
+
+
+def _check_origin(plan: Plan, cluster: Snapshot, ledger: Ledger) -> None:
+    again = "Make a plan from this cluster, or select the other one with --context."
+    if plan.cluster_id and plan.cluster_id != cluster.cluster_id:
+        raise InputError(
+            f"the plan was made for another cluster: there namespace kube-system has the uid"
+            f" {plan.cluster_id}, here {cluster.cluster_id}. {again}"
+        )
+    named = {node for step in plan.steps for node in (step.from_, step.to) if node}
+    if named and not plan.cluster_id:
+        if named.isdisjoint(node.name for node in cluster.nodes):
+            raise InputError(
+                f"the plan was made for another cluster: none of its nodes, such as {min(named)},"
+                f" is in this one. {again}"
+            )
+        ledger.notices["The plan has no clusterId, so only names tie it to this cluster."] = None
+    live = {pod.key for pod in cluster.pods}
+    for step in plan.steps:
+        # Planning names a manifest's replicas WORKLOAD-INDEX. In a cluster only StatefulSets do.
+        match = re.fullmatch(r"(.*)/(.*)-\d{1,4}", step.pod)
+        absent = step.action == "bind" and step.pod not in live
+        if absent and match and Owner("StatefulSet", *match.groups()) not in cluster.workloads:
+            raise InputError(
+                f"the plan binds {step.pod}, which is not in the cluster: a pod that exists only"
+                " as a manifest cannot be placed. Create the workload with kubectl, then plan"
+                " again from the live cluster."
+            )
+
+
+def _empty_now(api: Api, plan: Plan) -> list[str]:
+    if not plan.emptied_nodes:
+        return []
+    cluster = as_snapshot(list_objects(api))
+    in_use = {p.node for p in cluster.pods if not (p.is_daemon or p.finished or p.terminating)}
+    empty = {node.name for node in cluster.nodes if not keep_reason(node)} - in_use
+    return [node for node in plan.emptied_nodes if node in empty]
+
+
+def _result(ledger: Ledger, **more: Any) -> ApplyResult:
+    steps = ledger.all_outcomes()
+    whole = all(step.outcome in ("done", "wouldRun") for step in steps)
+    return ApplyResult(
+        status="stopped" if ledger.stop_reason else "complete" if whole else "partial",
+        reason=ledger.stop_reason,
+        steps=steps,
+        notices=list(ledger.notices),
+        **more,
+    )

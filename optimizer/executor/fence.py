@@ -1,0 +1,235 @@
+"""Moves, which tell the fence where a pod may be bound, and the timers that outlive a crash.
+
+Each namespace with a Move has one timer: a Job that runs no pod and owns the Moves. A live run
+keeps pushing its deadline back. After a crash Kubernetes deletes the Job, and the Moves with it.
+"""
+
+import secrets
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from threading import Lock
+from typing import NamedTuple
+
+from kubeplace.models.snapshot import Json
+from kubeplace.optimizer.executor.eligibility import Scope, is_pending, own_scope
+from kubeplace.optimizer.kube.cancellation import Pacer, Stopped
+from kubeplace.optimizer.kube.client import Api, ClusterError, url_path
+
+POLICY_NAME = "fence.kubeplace.dev"
+POLICY_RESOURCES = ("validatingadmissionpolicies", "validatingadmissionpolicybindings")
+TIMER_NAME = "kubeplace-timer"
+MANAGED_BY = {"app.kubernetes.io/managed-by": "kubeplace"}
+HOW_TO_INSTALL = "Have an administrator run: kubeplace manifests | kubectl apply -f -"
+
+_VERSION = "kubeplace.dev/v1alpha1"
+_TIMER_SECONDS = 20
+# Usually a few milliseconds, but the API server looks for a new CRD only every 30 seconds.
+_PROBE_SECONDS = 40
+
+
+class _Move(NamedTuple):
+    name: str
+    node: str | None
+
+
+@dataclass
+class _Timer:
+    uid: str
+    started: float
+    moves: int = 0
+
+
+def is_installed(api: Api) -> bool:
+    if api.find(f"/apis/{_VERSION}") is None:
+        return False
+    try:
+        return all(
+            api.find(url_path("admissionregistration.k8s.io/v1", resource, name=POLICY_NAME))
+            for resource in POLICY_RESOURCES
+        )
+    except ClusterError as error:
+        if error.status != 403:
+            raise
+        return True  # each Move is probed before it is relied on
+
+
+class Fence:
+    """One run's Moves and nominations. Threads may share it, each with scopes of its own."""
+
+    def __init__(self, api: Api, pacer: Pacer, *, installed: bool) -> None:
+        self.installed = installed
+        self._api, self._pacer = api, pacer
+        self._moves: dict[Scope, _Move] = {}
+        self._nominations: dict[Scope, str] = {}
+        self._timers: dict[str, _Timer] = {}
+        self._timers_lock = Lock()
+
+    def __contains__(self, scope: object) -> bool:
+        return scope in self._moves
+
+    def sweep(self) -> None:
+        """Delete the Moves of a run that died. Only the holder of the Lease can know that."""
+        if not self.installed:
+            return
+        selector = ",".join(f"{key}={value}" for key, value in MANAGED_BY.items())
+        with suppress(ClusterError):  # their timers are running out anyway
+            for move in self._api.items(url_path(_VERSION, "moves"), labelSelector=selector):
+                meta = move["metadata"]
+                self._api.delete(url_path(_VERSION, "moves", meta["namespace"], meta["name"]))
+
+    def allow(self, scope: Scope, node: str | None) -> None:
+        """Let the scope's pods be bound only to `node`, or with None nowhere.
+
+        Returns once that is in force. The scope's earlier Move stays until then, leaving no gap.
+        """
+        earlier = self._moves.get(scope)
+        if not self.installed or (earlier and earlier.node == node):
+            return
+        move = _Move(f"move-{secrets.token_hex(8)}", node)
+        timer_uid = self._join_timer(scope.namespace)
+        owner = {"apiVersion": "batch/v1", "kind": "Job", "name": TIMER_NAME, "uid": timer_uid}
+        body = {
+            "apiVersion": _VERSION,
+            "kind": "Move",
+            "metadata": {"name": move.name, "labels": MANAGED_BY, "ownerReferences": [owner]},
+            "spec": {scope.field: scope.value, **({"node": node} if node else {"hold": True})},
+        }
+        try:
+            self._create(url_path(_VERSION, "moves", scope.namespace), body)
+        except BaseException:
+            self._delete(scope.namespace, move)
+            raise
+        self._moves[scope] = move
+        if earlier:
+            self._delete(scope.namespace, earlier)
+
+    def release(self, scope: Scope) -> None:
+        """Leave the scope's pods to the scheduler."""
+        if move := self._moves.pop(scope, None):
+            self._delete(scope.namespace, move)
+        if node := self._nominations.pop(scope, None):
+            # A nomination keeps other pods out of the room that it claims.
+            with suppress(ClusterError):
+                pod = self._api.find(url_path("v1", "pods", scope.namespace, scope.value))
+                if pod and is_pending(pod) and pod["status"].get("nominatedNodeName") == node:
+                    self._set_nomination(pod, None)
+
+    def nominate(self, pod: Json, node: str) -> None:
+        """Have the scheduler try `node` first. A failed attempt clears this, so call it often."""
+        if is_pending(pod) and pod["status"].get("nominatedNodeName") != node:
+            self._nominations[own_scope(pod)] = node
+            self._set_nomination(pod, node)
+
+    def renew(self) -> None:
+        """Push back the deadline of each timer that has Moves, and delete the others."""
+        for namespace in list(self._timers):
+            with self._timers_lock:
+                timer = self._timers[namespace]
+                if not timer.moves:
+                    self._delete_timer(namespace)
+                    continue
+            deadline = int(time.monotonic() - timer.started) + _TIMER_SECONDS
+            patch = {"metadata": {"uid": timer.uid}, "spec": {"activeDeadlineSeconds": deadline}}
+            try:
+                self._api.call("PATCH", _timer_path(namespace), patch, once=True)
+            except ClusterError as error:
+                if error.status not in (0, 429) and error.status < 500:
+                    raise Stopped(f"the fence's timer could not be renewed: {error}") from None
+
+    def close(self) -> None:
+        for scope in [*self._moves, *self._nominations]:
+            self.release(scope)
+        for namespace in list(self._timers):
+            self._delete_timer(namespace)
+
+    def _create(self, path: str, body: Json) -> None:
+        try:
+            self._api.call("POST", path, body)
+        except ClusterError as error:
+            if error.status != 409:  # the name is random, so a retry met its own first attempt
+                raise
+        # Once the policy sees a Move, it denies a dry run of creating the same one again.
+        for _ in self._pacer.ticks(_PROBE_SECONDS):
+            try:
+                self._api.call("POST", path, body, {"dryRun": "All"})
+            except ClusterError as error:
+                if "kubeplace fence is live" in str(error):
+                    return
+                if error.status != 409:
+                    raise
+        raise Stopped(f"the admission policy {POLICY_NAME} is not in force. {HOW_TO_INSTALL}")
+
+    def _delete(self, namespace: str, move: _Move) -> None:
+        try:
+            self._api.delete(url_path(_VERSION, "moves", namespace, move.name))
+        except ClusterError as error:
+            if error.status != 403:  # where it may not be deleted, it could not be created either
+                # The end of the run is the end of the timer, and so of the Move.
+                self._pacer.abort(f"a Move could not be deleted: {error}")
+        with self._timers_lock:
+            self._timers[namespace].moves -= 1
+
+    def _set_nomination(self, pod: Json, node: str | None) -> None:
+        meta = pod["metadata"]
+        path = url_path("v1", "pods", meta["namespace"], meta["name"]) + "/status"
+        patch = {
+            "metadata": {"resourceVersion": meta["resourceVersion"]},
+            "status": {"nominatedNodeName": node},
+        }
+        try:
+            self._api.call("PATCH", path, patch)
+        except ClusterError as error:
+            if error.status not in (404, 409):  # the pod has changed, and is read again shortly
+                raise
+
+    def _join_timer(self, namespace: str) -> str:
+        with self._timers_lock:
+            if namespace not in self._timers:
+                self._api.delete(_timer_path(namespace))  # a dead run's
+                started = time.monotonic()
+                job = self._api.call("POST", url_path("batch/v1", "jobs", namespace), _timer_job())
+                self._timers[namespace] = _Timer(job["metadata"]["uid"], started)
+            self._timers[namespace].moves += 1
+            return self._timers[namespace].uid
+
+    def _delete_timer(self, namespace: str) -> None:
+        with suppress(ClusterError):  # it runs out by itself
+            self._api.delete(_timer_path(namespace), self._timers.pop(namespace).uid)
+
+
+def _timer_path(namespace: str) -> str:
+    return url_path("batch/v1", "jobs", namespace, TIMER_NAME)
+
+
+def restricted() -> Json:
+    """Return a container's securityContext that meets the `restricted` Pod Security Standard."""
+    return {
+        "allowPrivilegeEscalation": False,
+        "capabilities": {"drop": ["ALL"]},
+        "readOnlyRootFilesystem": True,
+        "runAsNonRoot": True,
+        "seccompProfile": {"type": "RuntimeDefault"},
+    }
+
+
+def _timer_job() -> Json:
+    # No pod is ever made from this. It only has to get past the cluster's admission policies.
+    least = {"cpu": "1m", "memory": "16Mi"}
+    container = {
+        "name": "never-runs",
+        "image": "never-pulled:1",
+        "resources": {"requests": least, "limits": least},
+        "securityContext": restricted(),
+    }
+    return {
+        "apiVersion": "batch/v1",
+        "kind": "Job",
+        "metadata": {"name": TIMER_NAME, "labels": MANAGED_BY},
+        "spec": {
+            "parallelism": 0,
+            "activeDeadlineSeconds": _TIMER_SECONDS,
+            "ttlSecondsAfterFinished": 0,
+            "template": {"spec": {"restartPolicy": "Never", "containers": [container]}},
+        },
+    }

@@ -1,0 +1,99 @@
+"""The rights that kubeplace needs: granted by `manifests`, and checked before `apply` starts."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable
+from typing import NamedTuple
+
+from kubeplace.models.snapshot import Json
+from kubeplace.optimizer.executor.fence import POLICY_NAME, POLICY_RESOURCES, TIMER_NAME
+from kubeplace.optimizer.inputs.kubernetes.kinds import CONTROLLERS, KINDS
+from kubeplace.optimizer.kube.client import Api, ClusterError, url_path
+from kubeplace.optimizer.kube.lease import LEASE_NAME, LEASE_NAMESPACE
+
+
+class Right(NamedTuple):
+    verb: str
+    group: str
+    resource: str
+    name: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.verb} {self.resource}{'.' if self.group else ''}{self.group} {self.name}"
+
+
+READ = (
+    *(Right("list", kind.group, kind.resource) for kind in KINDS),
+    *(Right("get", kind.group, kind.resource) for kind in CONTROLLERS),
+    Right("get", "", "nodes"),
+    Right("get", "", "pods"),
+    Right("list", "kubeplace.dev", "moves"),
+    *(Right("get", "admissionregistration.k8s.io", r, POLICY_NAME) for r in POLICY_RESOURCES),
+)
+EVICT = (Right("create", "", "pods/eviction"), Right("patch", "", "pods/status"))
+STEER = (
+    Right("create", "kubeplace.dev", "moves"),
+    Right("delete", "kubeplace.dev", "moves"),
+    Right("create", "batch", "jobs"),  # RBAC cannot limit `create` to a name
+    Right("patch", "batch", "jobs", TIMER_NAME),
+    Right("delete", "batch", "jobs", TIMER_NAME),
+)
+EVENTS = (Right("create", "events.k8s.io", "events"),)
+LEASE = tuple(Right(v, "coordination.k8s.io", "leases", LEASE_NAME) for v in ("get", "patch"))
+CORDON = (Right("patch", "", "nodes"),)
+
+
+def rules(rights: Iterable[Right]) -> list[Json]:
+    """Return RBAC rules that grant exactly these rights."""
+    verbs = defaultdict(list)
+    for right in rights:
+        verbs[right.group, right.resource, right.name].append(right.verb)
+    resources = defaultdict(list)
+    for (group, resource, name), allowed in verbs.items():
+        resources[group, name, tuple(sorted(allowed))].append(resource)
+    return [
+        {
+            "apiGroups": [group],
+            "resources": sorted(names),
+            **({"resourceNames": [name]} if name else {}),
+            "verbs": list(allowed),
+        }
+        for (group, name, allowed), names in sorted(resources.items())
+    ]
+
+
+def require(api: Api, namespaces: Collection[str], *, fenced: bool, cordon: bool) -> None:
+    """Raise now, so that no pod is evicted by a run that could not see it to its node."""
+    missing = [
+        f"{str(right).strip()} in namespace {namespace}"
+        for right in (*EVICT, *(STEER if fenced else ()))
+        if not _allowed(api, right, "")
+        for namespace in sorted(namespaces)
+        if not _allowed(api, right, namespace)
+    ]
+    missing += [
+        f"{right} in namespace {LEASE_NAMESPACE}"
+        for right in LEASE
+        if not _allowed(api, right, LEASE_NAMESPACE)
+    ]
+    missing += [str(right).strip() for right in CORDON if cordon and not _allowed(api, right, "")]
+    if missing:
+        raise ClusterError(
+            f"missing permission to: {'; '.join(missing[:10])}{'; ...' if missing[10:] else ''}."
+            f" `kubeplace manifests{' --cordon' if cordon else ''}` prints roles that grant it.",
+            403,
+        )
+
+
+def _allowed(api: Api, right: Right, namespace: str) -> bool:
+    resource, _, subresource = right.resource.partition("/")
+    attributes = {
+        "verb": right.verb,
+        "group": right.group,
+        "resource": resource,
+        "subresource": subresource,
+        "name": right.name,
+        "namespace": namespace,
+    }
+    path = url_path("authorization.k8s.io/v1", "selfsubjectaccessreviews")
+    review = api.call("POST", path, {"spec": {"resourceAttributes": attributes}})
+    return bool(review["status"]["allowed"])

@@ -1,0 +1,95 @@
+"""Says in a line why a pod has no place, or what keeps a node in use."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+import numpy as np
+
+from kubeplace.models.amounts import format_amount
+from kubeplace.models.cluster import PODS
+from kubeplace.models.placement import Placement
+from kubeplace.models.results import HeldNode
+from kubeplace.models.topology import Mask
+from kubeplace.optimizer.problem.rules import Rules
+
+_SAMPLE = 8  # nodes that the twins are asked about, one at a time
+_EXPLAIN_ALL_UP_TO = 50  # nodes; in a larger cluster only the pinned ones get a reason
+
+
+class Obstacles:
+    def __init__(self, rules: Rules, placement: Placement) -> None:
+        self.rules, self.placement, self.cluster = rules, placement, rules.cluster
+        used = np.array(placement.used, dtype=np.int64).reshape(self.cluster.room.shape)
+        self.free = self.cluster.room - used
+
+    def why_not(self, group: int, nodes: Mask | None = None) -> str | None:
+        """Count the nodes by the first thing that keeps the pod out; None if one would take it."""
+        cluster, facts = self.cluster, self.cluster.groups[group]
+        if facts.hold:
+            return facts.hold.reason
+        nodes = cluster.index.all if nodes is None else nodes
+        if not nodes.any():
+            return "there is no node for it"
+        for resource, amount in facts.request if self.rules.fit else ():
+            name, most = cluster.resources[resource], cluster.allocatable[:, resource].max()
+            if amount > most:
+                return f"no node has {f'{format_amount(name, amount)} ' if most else ''}{name}"
+        causes = []
+        for plugin, mask in self.rules.masks(group):
+            if (barred := np.flatnonzero(nodes & ~mask)).size:
+                causes.append((barred.size, f"{plugin.name}: {plugin.reason(group, barred[0])}"))
+                nodes = nodes & mask
+        for resource, amount in facts.request if self.rules.fit else ():
+            name, fits = cluster.resources[resource], self.free[:, resource] >= amount
+            if short := int((nodes & ~fits).sum()):
+                lack = "a pod slot" if resource == PODS else f"{format_amount(name, amount)} {name}"
+                causes.append((short, f"NodeResourcesFit: needs {lack}"))
+                nodes = nodes & fits
+        rest = np.flatnonzero(nodes).tolist()
+        refusals = [self.rules.refusals(self.placement, group, node) for node in rest[:_SAMPLE]]
+        if not all(refusals):
+            return None
+        if rest:
+            plugin = Counter(found[0].plugin for found in refusals).most_common(1)[0][0]
+            reason = next(found[0].reason for found in refusals if found[0].plugin is plugin)
+            causes.append((len(rest), f"{plugin.name}: {reason}"))
+        return "; ".join(f"{cause} ({count} node{'s' * (count > 1)})" for count, cause in causes)
+
+    def held_nodes(self) -> Iterator[HeldNode]:
+        cluster, placement = self.cluster, self.placement
+        in_use = np.array(
+            [placement.in_use(node) for node in range(len(cluster.nodes))], dtype=bool
+        )
+        for node in np.flatnonzero(in_use).tolist():
+            holders = [g for g in sorted(placement.groups_on[node]) if cluster.groups[g].holds_node]
+            pinned = [group for group in holders if not cluster.groups[group].loose]
+            if node in cluster.kept:
+                reason = cluster.kept[node].reason
+            elif pinned:
+                others = sum(placement.count(group, node) for group in pinned) - 1
+                reason = f"{self._name(pinned[0], node)} {self.why_not(pinned[0])}"
+                reason += f" ({others} more pinned)" if others else ""
+            elif len(cluster.nodes) <= _EXPLAIN_ALL_UP_TO:
+                reason = self._stranded(node, holders, in_use)
+            else:
+                continue
+            yield HeldNode(node=cluster.nodes[node].name, reason=reason)
+
+    def _stranded(self, node: int, holders: list[int], in_use: Mask) -> str:
+        others = in_use.copy()
+        others[node] = False
+        for group in holders if others.any() else ():
+            self.placement.add(group, node, -1)
+            reason = self.why_not(group, others)
+            self.placement.add(group, node)
+            if reason:
+                return f"{self._name(group, node)} fits on no other node in use: {reason}"
+        if not others.any():
+            return "it is the only node in use"
+        return "no allowed moves were found that empty it at a saving"
+
+    def _name(self, group: int, node: int) -> str:
+        facts, name = self.cluster.groups[group], self.cluster.nodes[node].name
+        if self.placement.count(group, node) != facts.origin.get(node):
+            return f"a pod of {facts.subject}"
+        return next(pod.key for pod in facts.pods if pod.node == name)

@@ -1,0 +1,97 @@
+"""Assembles a Plan, and lets none out that the verifier has not passed."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from kubeplace.models.cluster import MICRO
+from kubeplace.models.placement import Placement
+from kubeplace.models.results import BrokenRule, Change, Cost, Plan, Step, Unplaced
+from kubeplace.optimizer.explainer.obstacles import Obstacles
+from kubeplace.optimizer.explainer.steps import name_steps
+from kubeplace.optimizer.node_selection.bound import lower_bound
+from kubeplace.optimizer.problem.mobility import GATED
+from kubeplace.optimizer.problem.rules import UNIT, Rules
+from kubeplace.optimizer.verifier.verifier import verify_plan
+from kubeplace.optimizer.waves.sequencer import Route
+
+DRAIN = "Drain"
+_OUTRANKED = "placing it would break another pod's rule, or time ran out"
+
+
+def describe_plan(rules: Rules, route: Route, optimal: bool, only: int | None = None) -> Plan:
+    """`only` is the one pending group that the plan was about, if it was not about all."""
+    cluster, end = rules.cluster, route.reached
+    steps = name_steps(rules, route)
+    obstacles = Obstacles(rules, end)
+    plan = Plan(
+        status="optimal" if optimal else "feasible",
+        steps=steps,
+        emptied_nodes=[node.name for n, node in enumerate(cluster.nodes) if not end.in_use(n)],
+        unplaced=sorted(_unplaced(obstacles, only), key=lambda entry: entry.pod),
+        violations=[*_undrained(obstacles, steps), *_broken(rules, end)],
+        cost=Cost(
+            before=int(cluster.prices.sum()) / MICRO,
+            after=end.price() / MICRO,
+            lower_bound=lower_bound(rules, end) / MICRO,
+        ),
+        objective=_objective(rules, route),
+        held_nodes=list(obstacles.held_nodes()) if only is None else [],
+        drain=sorted(rules.options.drain),
+        headroom=rules.options.headroom_percent,
+        pods=sum(len(group.pods) for group in cluster.groups if group.holds_node),
+        cluster_id=cluster.snapshot.cluster_id,
+        notices=list(dict.fromkeys([*cluster.notices, *_gated(rules)])),
+    )
+    for fault in verify_plan(rules, plan).faults:
+        raise RuntimeError(
+            f"the plan was withheld because it fails verification, which is a defect in kubeplace "
+            f"or in a plugin: step {fault.step}, {fault.pod}: {fault.plugin}: {fault.reason}"
+        )
+    return plan
+
+
+def _unplaced(obstacles: Obstacles, only: int | None) -> Iterator[Unplaced]:
+    for group, count in obstacles.placement.unplaced().items():
+        facts = obstacles.cluster.groups[group]
+        if group == only or (only is None and facts.hold is not GATED):
+            reason = obstacles.why_not(group) or _OUTRANKED
+            yield from (Unplaced(pod=pod.key, reason=reason) for pod in facts.pods[-count:])
+
+
+def _gated(rules: Rules) -> Iterator[str]:
+    if gated := [pod for g in rules.cluster.groups if g.hold is GATED for pod in g.pods]:
+        others = f" (and {len(gated) - 1} more)" if len(gated) > 1 else ""
+        yield f"Left alone, as it has a scheduling gate: {gated[0].key}{others}."
+
+
+def _undrained(obstacles: Obstacles, steps: list[Step]) -> Iterator[BrokenRule]:
+    cluster, end = obstacles.cluster, obstacles.placement
+    moved = {step.pod for step in steps}
+    for node in sorted(cluster.drain):
+        name = cluster.nodes[node].name
+        for group in sorted(end.groups_on[node]):
+            if cluster.groups[group].holds_node:
+                end.add(group, node, -1)
+                why = obstacles.why_not(group) or "no allowed order of moves was found"
+                end.add(group, node)
+                for pod in cluster.groups[group].pods:
+                    if pod.node == name and pod.key not in moved:
+                        reason = f"cannot leave {name}: {why}"
+                        yield BrokenRule(subject=pod.key, plugin=DRAIN, reason=reason)
+
+
+def _broken(rules: Rules, end: Placement) -> list[BrokenRule]:
+    found = sorted((v.subject, p.name, v.reason) for p, v in rules.violations(end, rules.whole))
+    return [BrokenRule(subject=s, plugin=plugin, reason=reason) for s, plugin, reason in found]
+
+
+def _objective(rules: Rules, route: Route) -> dict[str, Change]:
+    terms: dict[str, list[int]] = defaultdict(lambda: [0, 0])
+    for plugin, weight in rules.weights.items():
+        if not plugin.breaks_ties:
+            for index, placement in enumerate((rules.origin, route.reached)):
+                terms[plugin.name][index] += weight * plugin.cost(placement, rules.whole)
+    if rules.price_weight:  # as in `cost.before`, a node that is empty already is still paid for
+        terms["NodeCost"][0] = rules.price_weight * int(rules.cluster.prices.sum())
+    terms["Moves"] = [0, rules.move_cost * route.moves]
+    return {name: Change(before=a / UNIT, after=b / UNIT) for name, (a, b) in terms.items()}

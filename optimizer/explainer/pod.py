@@ -1,0 +1,95 @@
+"""Where one pod may run, and every reason against the other nodes."""
+
+from dataclasses import replace
+
+from kubeplace.models.pod import Pod
+from kubeplace.models.results import Explanation, Hold, Rejection, Step
+from kubeplace.models.snapshot import Snapshot
+from kubeplace.optimizer.explainer.remedy import Errand
+from kubeplace.optimizer.problem.compiler import find_pod
+from kubeplace.optimizer.problem.request import Run
+from kubeplace.optimizer.problem.rules import Rules
+from kubeplace.plugins.base import BuiltIn
+
+
+def explain_pod(run: Run, snapshot: Snapshot, name: str) -> Explanation:
+    pod = find_pod(snapshot, name)
+    rules = run.rules(snapshot, alone={pod.key})
+    cluster, notices = rules.cluster, list(rules.cluster.notices)
+    group = cluster.group_number.get(pod.key)
+    hold = _gone(pod) if group is None else cluster.groups[group].hold
+    grows = group is not None and _grows(rules, group)
+    if grows:
+        notices.append(
+            f"The template of {pod.key} asks for more than the pod does. It is judged by its own "
+            "spec here, and by the template in a plan."
+        )
+    if group is None or grows or pod.terminating:
+        rules = run.rules(_as_incoming(snapshot, pod), alone={pod.key})
+    feasible, rejected, avoided = _verdicts(rules, rules.cluster.group_number[pod.key])
+    stuck = not pod.node and not hold and len(feasible) == len(avoided)
+    return Explanation(
+        pod=pod.key,
+        feasible_nodes=feasible,
+        rejected=rejected,
+        avoided=avoided,
+        hold=hold.model_copy(update={"pod": pod.key}) if hold else None,
+        remedy=_remedy(run, snapshot, pod, notices) if stuck else None,
+        notices=list(dict.fromkeys(notices)),
+    )
+
+
+def _gone(pod: Pod) -> Hold:
+    if pod.finished:
+        return Hold(reason="has finished")
+    if pod.terminating:
+        return Hold(reason="is terminating")
+    return Hold(reason=f"is on {pod.node}, which is not in the input")
+
+
+def _grows(rules: Rules, group: int) -> bool:
+    cluster = rules.cluster
+    own = dict(cluster.pod(group).spec.requests) | {"pods": 1}
+    return any(n > own.get(cluster.resources[r], 0) for r, n in cluster.groups[group].request)
+
+
+def _as_incoming(snapshot: Snapshot, pod: Pod) -> Snapshot:
+    """Make the pod one that a scheduler could be handed: alive, and the size of its own spec."""
+    known = any(node.name == pod.node for node in snapshot.nodes)
+    alive = replace(pod, phase="Pending", terminating=False, node=pod.node if known else None)
+    workloads = dict(snapshot.workloads)
+    if pod.owner and pod.owner in workloads:
+        workloads[pod.owner] = replace(workloads[pod.owner], template=None)
+    pods = tuple(alive if other is pod else other for other in snapshot.pods)
+    return replace(snapshot, pods=pods, workloads=workloads)
+
+
+def _verdicts(
+    rules: Rules, group: int
+) -> tuple[list[str], dict[str, list[Rejection]], dict[str, list[Rejection]]]:
+    """Return the feasible nodes, the reasons against the others, and our own against those."""
+    placement = rules.origin.copy()
+    placement.apply({(group, node): 1 for node in placement.nodes_of[group]}, -1)
+    feasible, rejected, avoided = [], {}, {}
+    for number, node in enumerate(rules.cluster.nodes):
+        reasons: dict[bool, list[Rejection]] = {False: [], True: []}
+        for plugin, reason in rules.refusals(placement, group, number):
+            lenient = isinstance(plugin, BuiltIn) and plugin.overlooks_nominees(placement, group)
+            rejection = Rejection(plugin=plugin.name, reason=reason)
+            reasons[plugin.advisory or lenient].append(rejection)
+        if reasons[False]:
+            rejected[node.name] = reasons[False]
+            continue
+        feasible.append(node.name)
+        if reasons[True]:
+            avoided[node.name] = reasons[True]
+    return feasible, rejected, avoided
+
+
+def _remedy(run: Run, snapshot: Snapshot, pod: Pod, notices: list[str]) -> list[Step] | None:
+    errand = Errand(run, snapshot, place=pod)
+    if steps := errand.steps(lambda step: step.pod == pod.key):
+        return steps
+    found = "exist" if errand.proven else "were found in the time allowed"
+    notices.append(f"No allowed moves or evictions that place {pod.key} {found}.")
+    return None

@@ -1,0 +1,92 @@
+"""A plan with one purpose, to place one pod or to empty one node, and no step besides."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from kubeplace.models.config import Config
+from kubeplace.models.placement import Placement
+from kubeplace.models.pod import Pod
+from kubeplace.models.results import Plan, Step
+from kubeplace.models.snapshot import Snapshot
+from kubeplace.optimizer.explainer.plan import describe_plan
+from kubeplace.optimizer.problem.compiler import compile_cluster
+from kubeplace.optimizer.problem.request import Run
+from kubeplace.optimizer.problem.rules import Rules
+from kubeplace.optimizer.search.driver import search
+from kubeplace.optimizer.verifier.verifier import verify_plan
+from kubeplace.plugins.costs.node_cost import NodeCost
+from kubeplace.plugins.registry import select_plugins
+
+_SECONDS = 5  # unless the user gives a limit
+
+
+class Errand:
+    """Other pending pods wait, and nothing costs but moves and the use of an empty node."""
+
+    def __init__(
+        self, run: Run, snapshot: Snapshot, *, place: Pod | None = None, drain: str | None = None
+    ) -> None:
+        asked, keywords = run.options, run.keywords
+
+        def hold(pod: Pod) -> str | None:
+            if not pod.node and pod is not place:
+                return "waits its turn"
+            return asked.hold(pod) if asked.hold else None
+
+        config = asked.config.model_copy(update={"move_cost": Config().move_cost})
+        drained = tuple(dict.fromkeys([*asked.drain, *filter(None, [drain])]))
+        options = replace(asked, config=config, hold=hold, drain=drained)
+        chosen = select_plugins(
+            config, [*keywords["enable"]], [*keywords["disable"]], keywords["plugins"]
+        )
+        plugins = [plugin for plugin, _ in chosen]
+        cluster = compile_cluster(snapshot, plugins, options, {place.key} if place else ())
+        self.prices: list[int] = cluster.prices.tolist()
+        in_use = {node for group in cluster.groups if group.holds_node for node in group.origin}
+        cluster.prices[[*in_use, *cluster.kept]] = 0
+        # For a pod, the least change counts, whichever node it takes.
+        weights = [(p, float(isinstance(p, NodeCost) and not place)) for p in plugins]
+        self.rules = Rules(cluster, weights, options)
+        limited = keywords.get("time_limit") or keywords.get("iterations")
+        self._clock = run.clock.part() if limited else run.clock.part(most=_SECONDS)
+        self.proven = False  # that no plan does more of the errand
+
+    def steps(self, serves: Callable[[Step], bool]) -> list[Step]:
+        """Plan, and return the steps that serve the purpose with those that they depend on."""
+        best = search(self.rules, self._clock.part(0.8))
+        self.proven = best.optimal
+        steps = describe_plan(self.rules, best.route, best.optimal).steps
+        wanted = {step.pod for step in steps if serves(step)}
+        if not wanted:
+            return []
+        # The search also mends rules that were broken before, which nobody asked about.
+        for fewer in ([step for step in steps if step.pod in wanted], _making_room(steps, wanted)):
+            if len(fewer) < len(steps) and self._valid(fewer):
+                steps = fewer
+        for pod in dict.fromkeys(step.pod for step in reversed(steps) if step.pod not in wanted):
+            fewer = [step for step in steps if step.pod != pod]
+            if self._clock.left and self._valid(fewer):
+                steps = fewer
+        waves = {wave: n for n, wave in enumerate(sorted({step.wave for step in steps}), 1)}
+        return [step.model_copy(update={"wave": waves[step.wave]}) for step in steps]
+
+    def outcome(self, steps: list[Step]) -> Placement:
+        cluster, end = self.rules.cluster, self.rules.origin.copy()
+        for step in steps:
+            for name, replicas in ((step.from_, -1), (step.to, 1)):
+                if name:
+                    end.add(cluster.group_number[step.pod], cluster.node_number[name], replicas)
+        return end
+
+    def _valid(self, steps: list[Step]) -> bool:
+        return verify_plan(self.rules, Plan(steps=steps)).valid
+
+
+def _making_room(steps: list[Step], wanted: set[str]) -> list[Step]:
+    """Keep the wanted pods' steps, the evictions, and all that leaves a node which those enter."""
+    pods, entered = set(wanted), set()
+    for step in reversed(steps):
+        if step.pod in pods or step.action == "evict" or step.from_ in entered:
+            pods.add(step.pod)
+            entered.add(step.to)
+    return [step for step in steps if step.pod in pods]

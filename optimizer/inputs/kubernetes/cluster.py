@@ -1,0 +1,85 @@
+"""Builds a snapshot from any mix of sources."""
+
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
+from kubeplace.models.errors import InputError
+from kubeplace.models.selectors import Labels
+from kubeplace.models.snapshot import Snapshot
+from kubeplace.optimizer.inputs.files.sources import find_sources
+from kubeplace.optimizer.inputs.kubernetes.admission import Admission
+from kubeplace.optimizer.inputs.kubernetes.budgets import read_budget
+from kubeplace.optimizer.inputs.kubernetes.nodes import read_node
+from kubeplace.optimizer.inputs.kubernetes.notices import NAME_LABEL, notices
+from kubeplace.optimizer.inputs.kubernetes.objects import Objects
+from kubeplace.optimizer.inputs.kubernetes.pods import PodReader
+from kubeplace.optimizer.inputs.kubernetes.storage import read_storage
+from kubeplace.optimizer.inputs.kubernetes.workloads import read_workloads
+
+
+def load(*sources: object) -> Snapshot:
+    """Read a cluster, manifests, or both.
+
+    A source is the path of a YAML or JSON file, a folder, "-" for stdin, a dict, an object of the
+    kubernetes client, an earlier snapshot, or an iterable of those. Raises InputError.
+    """
+    if len(sources) == 1 and isinstance(sources[0], Snapshot):
+        return sources[0]
+    with _collector_paused():
+        objects = Objects()
+        skipped: list[str] = []
+        origins: dict[str, None] = {}
+        for source in find_sources(sources, skipped):
+            origins[source.origin] = None
+            objects.add(source)
+        objects.sort()
+        admission = Admission(objects)
+        snapshot = _build(objects, admission)
+        if not (snapshot.nodes or snapshot.pods or snapshot.workloads):
+            kinds = objects.skipped_kinds | {data["kind"] for data in snapshot.objects}
+            only = f", only {', '.join(sorted(kinds)[:8])}" if kinds else ""
+            where = ", ".join(list(origins)[-3:]) or "input"
+            raise InputError(f"{where}: holds no nodes, pods or workloads{only}.")
+        return replace(snapshot, notices=(*skipped, *notices(snapshot, objects, admission)))
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Reading makes millions of objects and no cycles, so collecting would only cost time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if not gc.get_freeze_count():
+            # This moves them to the oldest generation at once, and not by two full passes.
+            gc.freeze()
+            gc.unfreeze()
+        if was_enabled:
+            gc.enable()
+
+
+def _build(objects: Objects, admission: Admission) -> Snapshot:
+    reader = PodReader(admission)
+    pods = tuple(map(reader.pod, objects.of("Pod")))
+    workloads = read_workloads(objects, reader)
+    in_use = {pod.namespace for pod in pods} | {identity.namespace for identity in workloads}
+    labels: dict[str, Labels] = {name: {} for name in in_use}
+    cluster_id = None
+    for found in objects.of("Namespace"):
+        metadata = found.fields.child("metadata")
+        labels[found.name] = metadata.labels("labels")
+        if found.name == "kube-system":
+            cluster_id = metadata.text("uid") or None
+    return Snapshot(
+        nodes=tuple(map(read_node, objects.of("Node"))),
+        pods=pods,
+        workloads=workloads,
+        budgets=tuple(map(read_budget, objects.of("PodDisruptionBudget"))),
+        namespaces={name: {**labels[name], NAME_LABEL: name} for name in sorted(labels)},
+        storage=read_storage(objects),
+        cluster_id=cluster_id,
+        objects=objects.all_data(),
+    )

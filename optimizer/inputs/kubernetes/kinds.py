@@ -1,0 +1,206 @@
+"""The kinds that planning reads, and the fields of each that a snapshot keeps.
+
+A shape names what stays, so a field that Kubernetes adds later cannot leak into a snapshot.
+"""
+
+from typing import NamedTuple
+
+from kubeplace.optimizer.inputs.kubernetes.trimming import Shape, fields, plain_annotations, trim
+
+# These volumes are filled from the API server or the network, the same on any node.
+PORTABLE = frozenset(
+    {"configMap", "secret", "projected", "downwardAPI", "image", "gitRepo"}
+    | {"nfs", "cephfs", "glusterfs", "azureFile"}
+)
+_METADATA = fields(
+    "name namespace uid labels generation creationTimestamp deletionTimestamp",
+    annotations=plain_annotations,
+    ownerReferences=fields("apiVersion kind name uid controller"),
+)
+_CLAIM_SPEC = fields("accessModes resources selector storageClassName volumeMode volumeName")
+_CLAIM_TEMPLATE = fields(metadata=fields("name", annotations=plain_annotations), spec=_CLAIM_SPEC)
+_DISKS = fields(
+    awsElasticBlockStore=fields("volumeID readOnly"),
+    azureDisk=fields("diskURI"),
+    azureFile=fields("shareName"),
+    cinder=fields("volumeID"),
+    csi=fields("driver volumeHandle"),
+    gcePersistentDisk=fields("pdName readOnly"),
+    iscsi=fields("iqn readOnly"),
+    portworxVolume=fields("volumeID"),
+    rbd=fields("pool image readOnly"),
+    vsphereVolume=fields("volumePath"),
+)
+_VOLUME = fields(
+    "name persistentVolumeClaim",
+    emptyDir=fields("medium"),
+    ephemeral=fields(volumeClaimTemplate=_CLAIM_TEMPLATE),
+    **_DISKS,
+)
+
+
+def _volumes(volumes: list[dict[str, object]]) -> object:
+    """Drop those that play no part, such as Secrets. Of an unknown one, keep only the type."""
+    return [
+        {key: trim(source, _VOLUME.get(key, {})) for key, source in volume.items()}
+        for volume in volumes
+        if PORTABLE.isdisjoint(volume)
+    ]
+
+
+_CONTAINER = fields(
+    "name resources restartPolicy", ports=fields("containerPort hostPort hostIP protocol")
+)
+_POD_SPEC = fields(
+    "affinity hostNetwork nodeName nodeSelector overhead preemptionPolicy priority"
+    " priorityClassName resourceClaims resources runtimeClassName schedulerName schedulingGates"
+    " tolerations topologySpreadConstraints",
+    containers=_CONTAINER,
+    initContainers=_CONTAINER,
+    volumes=_volumes,
+)
+_CONTAINER_STATUS = fields("name resources allocatedResources")
+_CONDITIONS = fields("type status reason")
+_TEMPLATE = fields(metadata=fields("labels", annotations=plain_annotations), spec=_POD_SPEC)
+_WORKLOAD = fields(
+    spec=fields(
+        "replicas podManagementPolicy parallelism completions suspend",
+        template=_TEMPLATE,
+        volumeClaimTemplates=_CLAIM_TEMPLATE,
+    ),
+    status=fields(
+        "replicas readyReplicas numberReady succeeded observedGeneration updateRevision",
+        conditions=_CONDITIONS,
+    ),
+)
+
+
+class Kind(NamedTuple):
+    name: str
+    version: str
+    resource: str
+    shape: dict[str, Shape]
+
+    def trimmed(self, item: object) -> dict[str, object]:
+        """Return what planning reads. The items of a list do not say what kind they are."""
+        kept = trim(item, {"metadata": _METADATA, **self.shape})
+        return {"apiVersion": self.version, "kind": self.name, **kept}
+
+    @property
+    def group(self) -> str:
+        return self.version.rpartition("/")[0]
+
+
+NODE = Kind(
+    "Node",
+    "v1",
+    "nodes",
+    fields(
+        spec=fields("taints unschedulable"),
+        status=fields("allocatable capacity", conditions=_CONDITIONS),
+    ),
+)
+POD = Kind(
+    "Pod",
+    "v1",
+    "pods",
+    fields(
+        metadata={**_METADATA, **fields("generateName")},
+        spec=_POD_SPEC,
+        status=fields(
+            "phase nominatedNodeName startTime",
+            conditions=_CONDITIONS,
+            containerStatuses=_CONTAINER_STATUS,
+            initContainerStatuses=_CONTAINER_STATUS,
+        ),
+    ),
+)
+# The controllers whose state says whether a pod's replacement can be told from its siblings.
+CONTROLLERS = (
+    Kind("ReplicaSet", "apps/v1", "replicasets", _WORKLOAD),
+    Kind("ReplicationController", "v1", "replicationcontrollers", _WORKLOAD),
+    Kind("StatefulSet", "apps/v1", "statefulsets", _WORKLOAD),
+)
+_STORAGE = "storage.k8s.io/v1"
+
+KINDS = (
+    NODE,
+    POD,
+    *CONTROLLERS,
+    Kind("Namespace", "v1", "namespaces", {}),
+    Kind("Deployment", "apps/v1", "deployments", _WORKLOAD),
+    Kind("DaemonSet", "apps/v1", "daemonsets", _WORKLOAD),
+    Kind("Job", "batch/v1", "jobs", _WORKLOAD),
+    Kind(
+        "CronJob",
+        "batch/v1",
+        "cronjobs",
+        fields(spec=fields("suspend", jobTemplate=_WORKLOAD)),
+    ),
+    Kind(
+        "HorizontalPodAutoscaler",
+        "autoscaling/v2",
+        "horizontalpodautoscalers",
+        fields(
+            spec=fields("scaleTargetRef minReplicas maxReplicas"),
+            status=fields("currentReplicas"),
+        ),
+    ),
+    Kind(
+        "PodDisruptionBudget",
+        "policy/v1",
+        "poddisruptionbudgets",
+        fields(
+            "spec",
+            status=fields("currentHealthy desiredHealthy disruptionsAllowed observedGeneration"),
+        ),
+    ),
+    Kind(
+        "PriorityClass",
+        "scheduling.k8s.io/v1",
+        "priorityclasses",
+        fields("value globalDefault preemptionPolicy"),
+    ),
+    Kind("RuntimeClass", "node.k8s.io/v1", "runtimeclasses", fields("overhead scheduling")),
+    Kind("LimitRange", "v1", "limitranges", fields("spec")),
+    Kind(
+        "PersistentVolumeClaim",
+        "v1",
+        "persistentvolumeclaims",
+        fields(spec=_CLAIM_SPEC, status=fields("phase")),
+    ),
+    Kind(
+        "PersistentVolume",
+        "v1",
+        "persistentvolumes",
+        fields(
+            spec=fields(
+                "accessModes capacity nodeAffinity storageClassName volumeMode",
+                claimRef=fields("namespace name"),
+                **_DISKS,
+            ),
+            status=fields("phase"),
+        ),
+    ),
+    Kind(
+        "StorageClass",
+        _STORAGE,
+        "storageclasses",
+        fields("provisioner volumeBindingMode allowedTopologies"),
+    ),
+    Kind("CSINode", _STORAGE, "csinodes", fields(spec=fields(drivers=fields("name allocatable")))),
+    Kind("CSIDriver", _STORAGE, "csidrivers", fields(spec=fields("storageCapacity"))),
+    Kind(
+        "CSIStorageCapacity",
+        _STORAGE,
+        "csistoragecapacities",
+        fields("storageClassName nodeTopology capacity maximumVolumeSize"),
+    ),
+    Kind(
+        "VolumeAttachment",
+        _STORAGE,
+        "volumeattachments",
+        fields(spec=fields("attacher nodeName", source=fields("persistentVolumeName"))),
+    ),
+)
+BY_NAME = {kind.name: kind for kind in KINDS}

@@ -1,0 +1,58 @@
+"""Reads nodes."""
+
+from kubeplace.models.node import Node, Taint
+from kubeplace.optimizer.inputs.files.fields import Fields
+from kubeplace.optimizer.inputs.files.limits import MAX_AMOUNT, MAX_PRICE
+from kubeplace.optimizer.inputs.kubernetes.objects import Object
+from kubeplace.optimizer.inputs.kubernetes.quantities import read_amounts, whole_units
+
+EFFECTS = ("NoSchedule", "PreferNoSchedule", "NoExecute")
+_HOURLY_COST = "kubeplace/hourly-cost"
+
+
+def condition(conditions: list[Fields], name: str) -> Fields | None:
+    for one in conditions:
+        if one.data.get("type") == name:
+            return one
+    return None
+
+
+def is_true(found: Fields) -> bool:
+    return found.text("status").lower() == "true"
+
+
+def _hourly_cost(annotations: Fields) -> float | None:
+    if _HOURLY_COST not in annotations.data:
+        return None
+    try:
+        cost = float(annotations.text(_HOURLY_COST))
+    except ValueError:
+        cost = -1
+    if not 0 <= cost <= MAX_PRICE:
+        wanted = f"a price from 0 to {MAX_PRICE:,}"
+        raise annotations.wrong(_HOURLY_COST, wanted, 'Write a plain number, such as "0.192".')
+    return cost
+
+
+def read_node(found: Object) -> Node:
+    fields = found.fields
+    metadata, spec, status = fields.child("metadata"), fields.child("spec"), fields.child("status")
+    millis = read_amounts(status, "allocatable") or read_amounts(status, "capacity")
+    ready = condition(status.each("conditions"), "Ready")
+    return Node(
+        name=found.name,
+        allocatable={
+            resource: min(whole_units(resource, amount), MAX_AMOUNT)
+            for resource, amount in millis.items()
+        },
+        labels=metadata.labels("labels"),
+        annotations=metadata.labels("annotations", free_text=True),
+        taints=tuple(
+            Taint(taint.required_text("key"), taint.text("value"), taint.choice("effect", EFFECTS))
+            for taint in spec.each("taints")
+        ),
+        unschedulable=spec.flag("unschedulable"),
+        ready=ready is None or is_true(ready),
+        terminating=metadata.has("deletionTimestamp"),
+        hourly_cost=_hourly_cost(metadata.child("annotations")),
+    )

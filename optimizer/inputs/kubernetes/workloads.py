@@ -1,0 +1,88 @@
+"""Reads the controllers that make pods, and the autoscalers that size them."""
+
+from zlib import crc32
+
+from kubeplace.models.pod import Owner
+from kubeplace.models.selectors import Labels
+from kubeplace.models.snapshot import Workload
+from kubeplace.optimizer.inputs.files.fields import INT32_MAX, Fields
+from kubeplace.optimizer.inputs.kubernetes.nodes import is_true
+from kubeplace.optimizer.inputs.kubernetes.objects import WORKLOAD_KINDS, Object, Objects
+from kubeplace.optimizer.inputs.kubernetes.pods import PodReader, read_owner
+from kubeplace.optimizer.inputs.kubernetes.storage import read_claim_spec
+
+_REVISION_LABELS = {"Deployment": "pod-template-hash", "StatefulSet": "controller-revision-hash"}
+_JOB_ENDS = ("Complete", "Failed", "SuccessCriteriaMet", "FailureTarget")
+
+
+def _controller_labels(identity: Owner) -> Labels:
+    """The labels that every replica gets, and that matchLabelKeys and selectors often name."""
+    if identity.kind == "Job":
+        return dict.fromkeys(("job-name", "batch.kubernetes.io/job-name"), identity.name)
+    if key := _REVISION_LABELS.get(identity.kind):
+        return {key: f"{crc32(identity.name.encode()):08x}"}
+    return {}
+
+
+def _job_pods(job: Fields, status: Fields) -> int:
+    ended = any(one.text("type") in _JOB_ENDS and is_true(one) for one in status.each("conditions"))
+    if ended or job.flag("suspend"):
+        return 0
+    remaining = job.integer("completions", INT32_MAX) - status.integer("succeeded", 0)
+    return max(0, min(job.integer("parallelism", 1), remaining))
+
+
+def _autoscaled(autoscaler: Fields, replicas: int) -> tuple[int, int, int]:
+    spec = autoscaler.child("spec")
+    least = spec.integer("minReplicas", 1)
+    most = spec.integer("maxReplicas", None, max(1, least))
+    current = autoscaler.child("status").integer("currentReplicas", 0) or replicas
+    # An autoscaler leaves alone a workload that was scaled to zero.
+    return least, min(max(least, current), most) if current else 0, most
+
+
+def _annotated(annotations: Fields, key: str, most: int) -> int | None:
+    return annotations.integer(key, None, 0, most) if key in annotations.data else None
+
+
+def _workload(found: Object, pods: PodReader, autoscalers: dict[Owner, Fields]) -> Workload:
+    identity, fields = Owner(found.kind, found.namespace, found.name), found.fields
+    metadata, spec = fields.child("metadata"), fields.child("spec")
+    if found.kind == "CronJob":
+        suspended, spec = spec.flag("suspend"), spec.child("jobTemplate").child("spec")
+        replicas = 0 if suspended else _job_pods(spec, fields.child("status"))
+    elif found.kind == "Job":
+        replicas = _job_pods(spec, fields.child("status"))
+    else:
+        replicas = spec.integer("replicas", 1)
+    template, marks = spec.child("template"), metadata.child("annotations")
+    autoscaler = autoscalers.get(identity)
+    return Workload(
+        identity=identity,
+        template=pods.template(template, identity, _controller_labels(identity))
+        if template.has("spec")
+        else None,
+        replicas=replicas,
+        owner=read_owner(metadata, found.namespace),
+        annotations=metadata.labels("annotations", free_text=True),
+        spot_percent=_annotated(marks, "kubeplace/spot-percent", 100),
+        min_on_demand=_annotated(marks, "kubeplace/min-on-demand", INT32_MAX),
+        autoscaled=_autoscaled(autoscaler, replicas) if autoscaler else None,
+        claim_templates=tuple(
+            (claim.child("metadata").required_text("name"), read_claim_spec(claim))
+            for claim in spec.each("volumeClaimTemplates")
+        ),
+        deployed=found.stored,
+    )
+
+
+def read_workloads(objects: Objects, pods: PodReader) -> dict[Owner, Workload]:
+    autoscalers = {}
+    for found in objects.of("HorizontalPodAutoscaler"):
+        target = found.fields.child("spec").child("scaleTargetRef")
+        identity = Owner(
+            target.required_text("kind"), found.namespace, target.required_text("name")
+        )
+        autoscalers[identity] = found.fields
+    workloads = (_workload(found, pods, autoscalers) for found in objects.of(*WORKLOAD_KINDS))
+    return {workload.identity: workload for workload in workloads}

@@ -1,0 +1,1 @@
+"""Talking to a live cluster: finding it, calling it, and reading it."""

@@ -1,0 +1,81 @@
+"""Reading all that planning needs from a live cluster."""
+
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from threading import Event
+
+from kubernetes.client import ApiClient
+
+from kubeplace.models.errors import InputError
+from kubeplace.models.snapshot import Json, Snapshot
+from kubeplace.optimizer.inputs import load
+from kubeplace.optimizer.inputs.kubernetes.kinds import KINDS, NODE, Kind
+from kubeplace.optimizer.kube.client import Api, ClusterError, url_path
+from kubeplace.optimizer.kube.kubeconfig import NoClusterError, connect
+
+_LISTS_AT_ONCE = 4
+
+
+def snapshot(client: ApiClient) -> Snapshot:
+    """Read the live cluster, keeping only what planning needs.
+
+    Raises InputError if the cluster cannot be reached, or any kind may not be listed.
+    """
+    return as_snapshot(list_objects(Api(client)))
+
+
+def live_snapshot(kubeconfig: Path | None, context: str | None) -> Snapshot:
+    """The input of a command that was given no PATH."""
+    try:
+        return snapshot(connect(kubeconfig, context).client)
+    except NoClusterError as error:
+        raise InputError(f"{error} To read files instead, give a PATH.") from None
+
+
+def as_snapshot(objects: list[Json]) -> Snapshot:
+    try:
+        return load(as_list(objects))
+    except InputError as error:
+        raise InputError(f"the live cluster: {str(error).removeprefix('input: ')}") from None
+
+
+def as_list(objects: list[Json]) -> Json:
+    return {"apiVersion": "v1", "kind": "List", "items": objects}
+
+
+def list_objects(api: Api) -> list[Json]:
+    """Return the trimmed objects of every kind, or raise: a plan from fewer could be unsafe."""
+    abandoned = Event()
+    forbidden: dict[str, ClusterError] = {}
+
+    def read(kind: Kind) -> list[Json]:
+        objects = []
+        try:
+            for item in api.items(url_path(kind.version, kind.resource)):
+                if abandoned.is_set():
+                    break
+                objects.append(kind.trimmed(item))
+        except ClusterError as error:
+            if error.status != 403:
+                raise
+            forbidden[f"{kind.resource}.{kind.group}".rstrip(".")] = error
+        return objects
+
+    # One kind goes first, so that a cluster that is out of reach is tried only once.
+    objects = read(NODE)
+    with ThreadPoolExecutor(_LISTS_AT_ONCE) as pool:
+        try:
+            for more in pool.map(read, [kind for kind in KINDS if kind is not NODE]):
+                objects += more
+        finally:
+            abandoned.set()
+    if forbidden:
+        names = sorted(forbidden)
+        raise ClusterError(
+            f"missing permission to list, in all namespaces: {', '.join(names)}. A plan made"
+            " without them could be unsafe. The ClusterRole kubeplace-read, which"
+            " `kubeplace manifests` prints, grants it. The server said:"
+            f" {forbidden[names[0]].answer.get('message', 'forbidden')}",
+            403,
+        )
+    return objects

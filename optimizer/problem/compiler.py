@@ -1,0 +1,161 @@
+"""Numbers the nodes and resources, and merges interchangeable pods into groups."""
+
+import math
+from collections.abc import Collection, Hashable, Sequence
+from difflib import get_close_matches
+from functools import cache
+
+import numpy as np
+
+from kubeplace.models.cluster import CPU, MEMORY, PODS, Cluster, Group, Request
+from kubeplace.models.config import Options
+from kubeplace.models.errors import InputError
+from kubeplace.models.pod import Pod, PodSpec, Resources
+from kubeplace.models.snapshot import Snapshot
+from kubeplace.optimizer.problem.marks import keep_reason
+from kubeplace.optimizer.problem.mobility import Standings
+from kubeplace.optimizer.problem.prices import node_prices
+from kubeplace.plugins.base import BuiltIn, Plugin
+
+_MOST = 2**48  # 256 Ti. Larger amounts are cut, against the pod, so that no sum overflows.
+
+
+def compile_cluster(
+    snapshot: Snapshot, plugins: Sequence[Plugin], options: Options, alone: Collection[str] = ()
+) -> Cluster:
+    """The pods named in `alone` each get a group of their own."""
+    nodes = snapshot.nodes
+    notices = [*options.config.notices, *snapshot.notices]
+    resources = {"cpu": CPU, "memory": MEMORY, "pods": PODS}
+    standings = Standings(snapshot, plugins, options)
+    groups = _groups(snapshot, plugins, options, alone, standings, resources, notices)
+    sizes = [[min(_MOST, node.allocatable.get(name, 0)) for name in resources] for node in nodes]
+    allocatable = np.array(sizes, dtype=np.int64).reshape(len(nodes), len(resources))
+    room = allocatable.copy()
+    for resource in (CPU, MEMORY):
+        free = [math.ceil(size[resource] * options.headroom_percent / 100) for size in sizes]
+        room[:, resource] -= np.array(free, dtype=np.int64)
+    return Cluster(
+        snapshot=snapshot,
+        groups=groups,
+        resources=list(resources),
+        allocatable=allocatable,
+        room=room,
+        prices=np.array(node_prices(nodes, options.catalog, notices), dtype=np.int64),
+        kept={number: hold for number, node in enumerate(nodes) if (hold := keep_reason(node))},
+        drain=frozenset(find_node(snapshot, name, "--drain") for name in options.drain),
+        allowances=standings.budgets.allowances,
+        notices=notices + standings.notices(),
+    )
+
+
+def find_node(snapshot: Snapshot, name: str, option: str) -> int:
+    names = [node.name for node in snapshot.nodes]
+    if name not in names:
+        advice = "".join(f" Did you mean {close}?" for close in get_close_matches(name, names, n=1))
+        raise InputError(f'{option}: the input has no node "{name}".{advice}')
+    return names.index(name)
+
+
+def find_pod(snapshot: Snapshot, name: str) -> Pod:
+    """Look up `namespace/name`, or a bare name that only one namespace has."""
+    found = [pod for pod in snapshot.pods if name in (pod.key, pod.name)]
+    if len(found) > 1:
+        raise InputError(f'--pod: "{name}" could be {found[0].key} or {found[1].key}. Say which.')
+    if not found:
+        close = get_close_matches(name, [pod.key for pod in snapshot.pods[:5000]], n=1)
+        advice = f"Did you mean {close[0]}?" if close else "Write it as NAMESPACE/NAME."
+        raise InputError(f'--pod: the input has no pod "{name}". {advice}')
+    return found[0]
+
+
+def _groups(
+    snapshot: Snapshot,
+    plugins: Sequence[Plugin],
+    options: Options,
+    alone: Collection[str],
+    standings: Standings,
+    resources: dict[str, int],
+    notices: list[str],
+) -> list[Group]:
+    @cache
+    def numbered(amounts: Resources) -> Request:
+        request = {resources.setdefault(n, len(resources)): min(a, _MOST + 1) for n, a in amounts}
+        return tuple(sorted((request | {PODS: 1}).items()))
+
+    node_number = {node.name: number for number, node in enumerate(snapshot.nodes)}
+    # Hashing a spec is slow, and the reader shares equal ones, so each object is hashed once.
+    specs = {id(pod.spec): pod.spec for pod in snapshot.pods}
+    numbers: dict[PodSpec, int] = {}
+    spec_number = {key: numbers.setdefault(spec, len(numbers)) for key, spec in specs.items()}
+    keys = {key for spec in numbers for key in _selected_keys(spec)}
+    signers = [p.signature for p in plugins if type(p).signature is not BuiltIn.signature]
+    groups: dict[Hashable, Group] = {}
+    sizes: dict[Hashable, Resources] = {}
+    strays = []
+    for pod in snapshot.pods:
+        node = node_number.get(pod.node or "")
+        if pod.finished or (pod.terminating and not pod.node):
+            continue
+        if pod.node and node is None:
+            strays.append(pod)
+            continue
+        hold, evictable, budget = standings.of(pod, None if node is None else snapshot.nodes[node])
+        incoming = pod.spec.requests
+        if pod.node and not pod.is_daemon:
+            if (replica := (pod.owner, id(pod.spec))) not in sizes:
+                sizes[replica] = _replacement_size(snapshot, pod)
+            incoming = sizes[replica]
+        resident = pod.spec.requests if pod.resized is None else pod.resized
+        unique = (pod.nominated_node and not pod.node) or (alone and pod.key in alone)
+        key = (
+            (pod.namespace, pod.owner, spec_number[id(pod.spec)], pod.key if unique else None),
+            frozenset((key, pod.labels[key]) for key in keys.intersection(pod.labels)),
+            (node is None, hold and hold.reason, evictable, budget, pod.terminating, pod.is_daemon),
+            (pod.node in options.drain, resident != incoming and (node, resident)),
+            *(signature(pod) for signature in signers),
+        )
+        if key not in groups:
+            groups[key] = Group(
+                pods=[],
+                request=numbered(incoming),
+                resident=numbered(resident) if pod.node and resident != incoming else None,
+                workload=snapshot.workload_of(pod),
+                priority=pod.spec.priority,
+                pending=node is None,
+                loose=hold is None,
+                evictable=evictable,
+                hold=hold,
+                budget=budget,
+                holds_node=not pod.is_daemon and not pod.terminating,
+                draining=pod.node in options.drain,
+            )
+        group = groups[key]
+        group.pods.append(pod)
+        if node is not None:
+            group.origin[node] = group.origin.get(node, 0) + 1
+    if strays:
+        notices.append(
+            f"Left out: {len(strays)} pods whose node is not in the input, such as "
+            f"{strays[0].key} on {strays[0].node}."
+        )
+    return list(groups.values())
+
+
+def _selected_keys(spec: PodSpec) -> set[str]:
+    """Only labels that some rule selects by tell pods apart."""
+    preferred = (term for _, term in (*spec.preferred_affinity, *spec.preferred_anti_affinity))
+    selectors = [rule.selector for rule in (*spec.affinity, *spec.anti_affinity, *preferred)]
+    selectors += [spread.selector for spread in spec.spread]
+    return {rule.key for selector in selectors if selector for rule in selector.requirements}
+
+
+def _replacement_size(snapshot: Snapshot, pod: Pod) -> Resources:
+    """The template may ask for more than a resized pod; a webhook may add to the template."""
+    workload = snapshot.workloads.get(pod.owner) if pod.owner else None
+    if not workload or not workload.template or workload.template.spec is pod.spec:
+        return pod.spec.requests
+    size = dict(pod.spec.requests)
+    for name, amount in workload.template.spec.requests:
+        size[name] = max(amount, size.get(name, 0))
+    return tuple(sorted(size.items()))

@@ -1,0 +1,126 @@
+"""The tiered objective, as the twins see it."""
+
+from typing import NamedTuple
+
+from kubeplace.models.placement import Change, Placement, Scope
+from kubeplace.optimizer.problem.rules import Rules
+from kubeplace.plugins.costs.cross_node_preemption import VictimScore, victim_score
+
+
+class Score(NamedTuple):
+    """Lower is better, field by field."""
+
+    draining: int
+    unplaced: tuple[int, ...]  # by priority, the highest first
+    victims: VictimScore
+    excess: int
+    cost: int
+    moves: int  # this and the next only break ties
+    ties: int
+
+    @property
+    def tiers(self) -> tuple[int, tuple[int, ...], VictimScore, int, int]:
+        return self[:5]
+
+
+class Judge:
+    """Scores placements, and decides whether a proposed change is valid and better."""
+
+    def __init__(self, rules: Rules) -> None:
+        self.rules = rules
+        groups = rules.cluster.groups
+        priorities = sorted({g.priority for g in groups if g.pending and g.loose}, reverse=True)
+        self._level = {priority: level for level, priority in enumerate(priorities)}
+
+    def score(
+        self, placement: Placement, scope: Scope | None = None, absences: bool = True
+    ) -> Score | None:
+        """Return None if a rule is worse than in the input.
+
+        Scores of one scope compare as those of the whole cluster would, if nothing else differs.
+        """
+        rules, cluster = self.rules, self.rules.cluster
+        scope = scope or rules.whole
+        limit = rules.options.max_moves
+        if limit is not None and placement.moves > limit:
+            return None
+        excess = 0
+        for plugin, violation in rules.violations(placement, scope):
+            if rules.is_worse(plugin, violation):
+                return None
+            excess += violation.excess
+        costs = [rules.move_cost * placement.moves, 0]
+        for plugin, weight in rules.weights.items():
+            costs[plugin.breaks_ties] += weight * plugin.cost(placement, scope)
+        unplaced = [0] * len(self._level)
+        for group, count in placement.unplaced().items() if absences else ():
+            if cluster.groups[group].loose:
+                unplaced[self._level[cluster.groups[group].priority]] += count
+        return Score(
+            sum(placement.holders[node] for node in cluster.drain),
+            tuple(unplaced),
+            victim_score(cluster, placement.victims() if absences else {}),
+            excess,
+            costs[0],
+            placement.moves,
+            costs[1],
+        )
+
+    def attempt(self, placement: Placement, change: Change, admit: bool = True) -> bool:
+        """Apply the change if it is valid and better. `admit=False` trusts its arrivals."""
+        if any(placement.count(*cell) + replicas < 0 for cell, replicas in change.items()):
+            return False
+        net: dict[int, int] = {}
+        for (group, _), replicas in change.items():
+            net[group] = net.get(group, 0) + replicas
+        if any(added > placement.absent.get(group, 0) for group, added in net.items()):
+            return False
+        scope, absences = Scope.of(change), any(net.values())
+        before = self.score(placement, scope, absences)
+        placement.apply(change)
+        after = self.score(placement, scope, absences)
+        better = after is not None and (before is None or after < before)
+        valid = better and (not admit or self.admissible(placement, change))
+        if valid and not self._misuses_a_victim(placement, scope):
+            return True
+        placement.apply(change, -1)
+        return False
+
+    def admissible(self, placement: Placement, change: Change) -> bool:
+        """Whether, with the change applied, each pod that it adds could have arrived last."""
+        for (group, node), replicas in change.items():
+            if replicas > 0 and not self.rules.admits_last(placement, group, node):
+                # A pod that is back home needs no admission, but may now bar a newcomer.
+                for other in list(placement.groups_on[node]):
+                    if placement.newcomers(other, node) and (
+                        other == group or not self.rules.admits_last(placement, other, node)
+                    ):
+                        return False
+        return True
+
+    def _misuses_a_victim(self, placement: Placement, scope: Scope) -> bool:
+        """Whether a victim stays evicted only for pods that have no right to evict it.
+
+        The tiers alone would allow that: a drain or a weaker pending pod comes before victims.
+        """
+        rules, groups = self.rules, self.rules.cluster.groups
+        for victim in placement.victims():
+            for node, count in groups[victim].origin.items():
+                if node not in scope.nodes or placement.count(victim, node) >= count:
+                    continue
+                squatters = {
+                    (group, node): placement.newcomers(group, node)
+                    for group in placement.groups_on[node]
+                    if groups[group].draining
+                    or (groups[group].pending and not rules.may_evict(victim, group))
+                }
+                if any(squatters.values()) and not self._could_return(placement, victim, node):
+                    placement.apply(squatters, -1)
+                    misused = self._could_return(placement, victim, node)
+                    placement.apply(squatters)
+                    if misused:
+                        return True
+        return False
+
+    def _could_return(self, placement: Placement, victim: int, node: int) -> bool:
+        return not any(p.refusal(placement, victim, node) for p in self.rules.refusers(victim))

@@ -1,0 +1,162 @@
+"""All the plugins' twins together: the one place to ask what is allowed and what it costs."""
+
+from collections.abc import Collection, Hashable, Iterator, Sequence
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from kubeplace.models.cluster import MICRO, Cluster
+from kubeplace.models.config import Options
+from kubeplace.models.placement import Placement, Scope
+from kubeplace.models.snapshot import Snapshot
+from kubeplace.models.topology import Mask
+from kubeplace.optimizer.problem.compiler import compile_cluster
+from kubeplace.plugins.base import Links, Plugin, Violation, overrides
+from kubeplace.plugins.costs.cross_node_preemption import CrossNodePreemption
+from kubeplace.plugins.costs.node_cost import NodeCost
+from kubeplace.plugins.filters.node_resources_fit import NodeResourcesFit
+
+WEIGHT = 1000  # weights are whole thousandths
+UNIT = MICRO * WEIGHT  # so a weighted cost of this much is 1 an hour
+
+
+class Refusal(NamedTuple):
+    plugin: Plugin
+    reason: str
+
+
+class Rules:
+    def __init__(
+        self, cluster: Cluster, weighted: Sequence[tuple[Plugin, float]], options: Options
+    ) -> None:
+        self.cluster, self.options = cluster, options
+        self.move_cost = round(options.config.move_cost * UNIT)
+        self.plugins: list[Plugin] = []  # those that concern any pod
+        self.weights: dict[Plugin, int] = {}  # of those that have a cost
+        for plugin, weight in weighted:
+            plugin.cluster = cluster
+            plugin.prepare()
+            if not cluster.groups or any(map(plugin.concerns, range(len(cluster.groups)))):
+                self.plugins.append(plugin)
+                if overrides(plugin, "cost") and weight:
+                    self.weights[plugin] = max(1, round(weight * WEIGHT))
+        self.fit = next((p for p in self.plugins if isinstance(p, NodeResourcesFit)), None)
+        self.preemption = next(
+            (p for p in self.plugins if isinstance(p, CrossNodePreemption)), None
+        )
+        self.price_weight = sum(w for p, w in self.weights.items() if isinstance(p, NodeCost))
+        self.checkers = [plugin for plugin in self.plugins if overrides(plugin, "violations")]
+        self._masks: dict[bytes, Mask] = {}
+        self.mask = cache(self._mask)
+        self.refusers = cache(self._refusers)
+        self.links = cache(self._links)
+        self.origin = Placement(cluster)
+        self.origin_used = np.array(self.origin.used, dtype=np.int64).reshape(cluster.room.shape)
+        self.whole = Scope.whole(cluster)
+        self.broken = list(self.violations(self.origin, self.whole))
+        self.baseline: dict[Plugin, dict[Hashable, int]] = {plugin: {} for plugin in self.plugins}
+        for plugin, violation in self.broken:
+            self.baseline[plugin][violation.key] = violation.excess
+
+    @classmethod
+    def compile(
+        cls,
+        snapshot: Snapshot,
+        weighted: Sequence[tuple[Plugin, float]],
+        options: Options,
+        alone: Collection[str] = (),
+    ) -> "Rules":
+        plugins = [plugin for plugin, _ in weighted]
+        return cls(compile_cluster(snapshot, plugins, options, alone), weighted, options)
+
+    def masks(self, group: int) -> Iterator[tuple[Plugin, Mask]]:
+        for plugin in self.plugins:
+            if plugin.concerns(group) and (mask := plugin.mask(group)) is not None:
+                yield plugin, np.asarray(mask, dtype=bool)
+
+    def _mask(self, group: int) -> Mask:
+        """Return the nodes that pass every mask. Equal masks are one object."""
+        nodes = self.cluster.index.all
+        for _, mask in self.masks(group):
+            nodes = nodes & mask
+        return self._masks.setdefault(np.packbits(nodes).tobytes(), nodes)
+
+    def _refusers(self, group: int) -> list[Plugin]:
+        return [
+            plugin
+            for plugin in self.plugins
+            if (overrides(plugin, "refusal") or plugin in self.checkers)
+            and plugin is not self.preemption
+            and plugin.concerns(group)
+        ]
+
+    def _links(self, group: int) -> Links:
+        links = [(plugin, plugin.links(group)) for plugin in self.refusers(group)]
+        return Links(
+            frozenset((plugin, key) for plugin, found in links for key in found.reads),
+            frozenset((plugin, key) for plugin, found in links for key in found.writes),
+        )
+
+    def refusals(
+        self, placement: Placement, group: int, node: int, among: Sequence[Plugin] | None = None
+    ) -> list[Refusal]:
+        """Return every reason against one more replica on the node; `among` limits the twins."""
+        found = {}
+        if not self.mask(group)[node]:
+            found = {p: p.reason(group, node) for p, mask in self.masks(group) if not mask[node]}
+        plugins = self.refusers(group) if among is None else among
+        for plugin in plugins:
+            if plugin not in found and (reason := plugin.refusal(placement, group, node)):
+                found[plugin] = reason
+        if nominees := self._nominees(placement, group, node):
+            # The node has to pass a second time, as if those nominated for it ran there.
+            names = ", ".join(self.cluster.pod(nominee).key for nominee in nominees)
+            change = {(nominee, node): 1 for nominee in nominees}
+            placement.apply(change)
+            for plugin in plugins:
+                if plugin not in found and (reason := plugin.refusal(placement, group, node)):
+                    found[plugin] = f"{reason}, counting the nominated {names}"
+            placement.apply(change, -1)
+        return [Refusal(*entry) for entry in found.items()]
+
+    def _nominees(self, placement: Placement, group: int, node: int) -> list[int]:
+        groups = self.cluster.groups
+        return [
+            nominee
+            for nominee in self.cluster.nominated.get(node, ())
+            if nominee != group
+            and placement.absent.get(nominee, 0) > 0
+            and groups[nominee].priority >= groups[group].priority
+        ]
+
+    def admits(
+        self, placement: Placement, group: int, node: int, among: Sequence[Plugin] | None = None
+    ) -> bool:
+        """The same as no `refusals`, but quick."""
+        if not self.mask(group)[node]:
+            return False
+        if node in self.cluster.nominated:
+            return not self.refusals(placement, group, node, among)
+        for plugin in self.refusers(group) if among is None else among:
+            if plugin.refusal(placement, group, node):
+                return False
+        return True
+
+    def admits_last(self, placement: Placement, group: int, node: int) -> bool:
+        """Judge a replica that is on the node as if it were the last to arrive."""
+        placement.add(group, node, -1)
+        admitted = self.admits(placement, group, node)
+        placement.add(group, node)
+        return admitted
+
+    def may_evict(self, victim: int, pod: int) -> bool:
+        return self.preemption is not None and self.preemption.may_evict(victim, pod)
+
+    def violations(self, placement: Placement, scope: Scope) -> Iterator[tuple[Plugin, Violation]]:
+        for plugin in self.checkers:
+            for violation in plugin.violations(placement, scope):
+                yield plugin, violation
+
+    def is_worse(self, plugin: Plugin, violation: Violation) -> bool:
+        return violation.excess > self.baseline[plugin].get(violation.key, 0) + violation.leeway

@@ -1,0 +1,203 @@
+"""Chooses which nodes to keep, from what the pods need in total."""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection
+from functools import cached_property
+from itertools import chain
+
+import numpy as np
+from numpy.random import Generator
+
+from kubeplace.models.placement import Scope
+from kubeplace.models.topology import Mask
+from kubeplace.optimizer.node_selection.covering import Floats, choose, relax
+from kubeplace.optimizer.node_selection.pools import Confined, Pools
+from kubeplace.optimizer.problem.clock import Clock
+from kubeplace.optimizer.problem.rules import UNIT
+from kubeplace.optimizer.search.pod_arrays import Board
+from kubeplace.optimizer.waves.steps import NOWHERE
+from kubeplace.plugins.base import Plugin
+
+_MOST_SLOT_ROWS = 16
+# A pod that loses its node counts for more than its own move: it pushes others aside, and a fleet
+# that is a few thousandths dearer can spare a seventh of the moves.
+_MOVES_PER_DISPLACED = 2.6
+_MARGINAL_NODES, _MARGINAL_ALIKE = 48, 3
+_ROUNDING_SECONDS = 0.08
+
+
+class Fleet:
+    """A covering problem: rows of `supply[row, node]` and `need[row]`, for the wanted items."""
+
+    def __init__(self, board: Board, wanted: Mask) -> None:
+        self.board, nodes = board, board.nodes
+        placed = np.flatnonzero(board.node[: board.items] != NOWHERE)
+        hosts = board.node[placed]
+        self.held = np.array(board.held)
+        # A pod that may enter no other node, as with a local volume, holds its own.
+        others = (
+            board.allowed[:, :nodes].sum(1)[board.mask[placed]]
+            - board.allowed[board.mask[placed], hosts]
+        )
+        self.held[hosts[(others == 0) & wanted[placed]]] = True
+        self.capacity = board.capacity()[:, :nodes]
+        self.load = self.capacity - board.free[:, :nodes]
+        self.replicas = np.bincount(
+            board.group[: board.items][wanted], minlength=len(board.cluster.groups)
+        )
+        groups = np.flatnonzero(self.replicas).tolist()
+        own = [Confined(g, board.rules.mask(g), self.replicas[g]) for g in groups]
+        self.shares = [self._shares(plugin) for plugin in board.rules.plugins]
+        self.pools = Pools(
+            board.cluster,
+            board.cluster.requests,
+            own + [s for shares in self.shares for s in shares],
+        )
+        self.entry = np.zeros(len(self.replicas), dtype=np.int64)  # each group's own, in `pools`
+        self.entry[groups] = np.arange(len(groups))
+        need = self._need(len(own))[:, board.resources]
+        self.pool, self.resource = np.nonzero(need)
+        self.need: Floats = need[self.pool, self.resource]
+        self.supply: Floats = self.pools.nodes[self.pool] * self.capacity[self.resource]
+        self.supply[:, board.sealed[:nodes]] = 0
+        # Pods that run where they could not enter need no other room while their node stays.
+        for item in placed[~board.allowed[board.mask[placed], hosts] & wanted[placed]].tolist():
+            self.supply[:, board.node[item]] += self.claim(item)
+
+    def claim(self, item: int) -> Floats:
+        """By row, what one wanted item adds to the need."""
+        inside = self.pools.contains[self.pool, self.entry[self.board.group[item]]]
+        claim: Floats = inside * self.board.size[self.resource, item]
+        return claim
+
+    def _shares(self, plugin: Plugin) -> list[Confined]:
+        narrowed: dict[tuple[int, int], tuple[Mask, Mask]] = {}  # holds on to what its ids name
+        shares = []
+        for group, nodes, replicas in plugin.shares(self.board.placement):
+            if (
+                replicas := replicas
+                * self.replicas[group]
+                // len(self.board.cluster.groups[group].pods)
+            ):
+                mask = self.board.rules.mask(group)
+                if (key := (id(nodes), id(mask))) not in narrowed:
+                    narrowed[key] = (nodes & mask, nodes)
+                shares.append(Confined(group, narrowed[key][0], replicas))
+        return shares
+
+    def _need(self, start: int) -> Floats:
+        """[pool, resource]. Two plugins' shares may be the same pods, so only the larger counts."""
+        pools = self.pools
+        volume = pools.requests * pools.replicas[:, None]
+        beyond = pools.contains & ~pools.contains[:, self.entry[pools.groups]]
+        need: Floats = np.einsum("pe,er->pr", pools.contains[:, :start], volume[:start])
+        most = np.zeros_like(need)
+        for shares in filter(None, self.shares):
+            part = slice(start, start := start + len(shares))
+            most = np.maximum(most, np.einsum("pe,er->pr", beyond[:, part], volume[part]))
+        return need + most
+
+    def _slot_rows(self) -> list[tuple[int, Mask]]:
+        """Return how many nodes of which sets it takes to keep pods apart, the most first."""
+        rules = self.board.rules
+        shares = defaultdict(list)
+        for share in chain.from_iterable(self.shares):
+            shares[share.group].append(share)
+        rows: dict[frozenset[int], tuple[int, Collection[Mask]]] = {}
+        for groups, per_node in (slots for plugin in rules.plugins for slots in plugin.slots()):
+            wanted = [group for group in groups if self.replicas[group]]
+            sets = [(list(map(rules.mask, wanted)), int(self.replicas[wanted].sum()))]
+            sets += [([share.nodes], share.replicas) for group in wanted for share in shares[group]]
+            for masks, replicas in sets:
+                distinct, count = {id(mask): mask for mask in masks}, -(-replicas // per_node)
+                if count > rows.get(frozenset(distinct), (1,))[0]:
+                    rows[frozenset(distinct)] = (count, distinct.values())
+        largest = sorted(rows.values(), key=lambda row: -row[0])[:_MOST_SLOT_ROWS]
+        return [(count, np.logical_or.reduce(list(masks))) for count, masks in largest]
+
+    @cached_property
+    def _further_rows(self) -> tuple[list[Floats], list[float]]:
+        """Enough nodes for pods that keep apart, and enough pods left at home for --max-moves."""
+        board, rules, slots = self.board, self.board.rules, self._slot_rows()
+        supply = [mask.astype(np.float64) for _, mask in slots]
+        need = [float(count) for count, _ in slots]
+        if (limit := rules.options.max_moves) is not None:
+            supply.append(self._residents())
+            need.append(float((~board.pending[: board.items]).sum() - limit))
+        return supply, need
+
+    def _residents(self) -> Floats:
+        """By node, the pods that need no move if it stays; an emptied one gets its own back."""
+        board = self.board
+        homes, hosts = board.home[: board.items], board.node[: board.items]
+        at_home = (homes != NOWHERE) & ((homes == hosts) | ~board.in_use()[homes])
+        residents = np.bincount(homes[at_home], minlength=board.nodes).astype(np.float64)
+        residents[list(board.cluster.drain)] = 0
+        return residents
+
+    def costs(self, rng: Generator) -> Floats:
+        """By node, what keeping it costs an hour, less the moves that it saves."""
+        board = self.board
+        fullness = (self.load / np.maximum(1, self.capacity)).max(0)
+        # Among equals keep the fuller node, which leaves less to repack; noise varies the tries.
+        prices = board.prices * (1 - 0.004 * fullness - 0.001 * rng.random(board.nodes))
+        homes = board.home[: board.items]
+        moves = _MOVES_PER_DISPLACED * np.bincount(homes[homes != NOWHERE], minlength=board.nodes)
+        costs: Floats = prices + self._tolls() - board.move_cost * moves
+        return costs
+
+    def _tolls(self) -> Floats:
+        """Estimate the costs that every pod pays for being on a node, for a full node."""
+        board, placement = self.board, self.board.placement
+        groups = np.flatnonzero(self.replicas).tolist()
+        tolls = np.zeros(board.nodes)
+        for plugin in board.guard.soft:
+            if groups and all(map(plugin.concerns, groups)):
+                for node in range(board.nodes):
+                    group = groups[node % len(groups)]
+                    scope = Scope((group,), (node,))
+                    before = plugin.cost(placement, scope)
+                    placement.add(group, node)
+                    tolls[node] += board.rules.weights[plugin] * (
+                        plugin.cost(placement, scope) - before
+                    )
+                    placement.add(group, node, -1)
+        mean = board.size[:, : board.items].mean(1)
+        pods = np.average(self.capacity / mean[:, None], axis=0, weights=board.scarcity**4)
+        result: Floats = tolls / UNIT * pods
+        return result
+
+    def choose(self, need: Floats, costs: Floats, keep: Mask, among: Mask, clock: Clock) -> Mask:
+        """Return `keep` and the cheapest nodes of `among` that cover `need`, one figure a row."""
+        more_supply, more_need = self._further_rows
+        supply, need = np.vstack([self.supply, *more_supply]), np.append(need, more_need)
+        among = among.copy()
+        among[list(self.board.cluster.drain)] = False
+        fleet = keep | self.held | (among & (costs <= 0))
+        open_ = np.flatnonzero(among & ~fleet)
+        if len(open_):
+            need = need - supply[:, fleet].sum(1)
+            fleet[open_] = _rounded(supply[:, open_], need, costs[open_], clock)
+        clock.spend(0.01 + 2e-5 * self.board.nodes)
+        return np.append(fleet, False)
+
+
+def _rounded(supply: Floats, need: Floats, costs: Floats, clock: Clock) -> Mask:
+    """Follow the linear program, and decide in whole numbers the nodes it cares least about."""
+    shares, reduced, _ = relax(supply, need, costs)
+    chosen = shares > 1e-6
+    undecided = chosen & (shares < 1 - 1e-6)
+    seen: Counter[tuple[bytes, bool]] = Counter()
+    for node in np.argsort(np.abs(reduced) / costs, kind="stable").tolist():
+        if seen.total() >= _MARGINAL_NODES:
+            break
+        key = (supply[: len(supply) // 2 + 1, node].tobytes(), bool(chosen[node]))
+        if seen[key] < _MARGINAL_ALIKE or len(costs) <= _MARGINAL_NODES:
+            seen[key] += 1
+            undecided[node] = True
+    rest = need - supply[:, chosen & ~undecided].sum(1)
+    whole = np.round(costs[undecided] / costs.max() * 1e5)
+    picked, _ = choose(supply[:, undecided], rest, whole, clock.part(1, _ROUNDING_SECONDS))
+    if picked is not None and whole[picked].sum() < whole[chosen[undecided]].sum():
+        chosen[undecided] = picked
+    return chosen

@@ -1,0 +1,190 @@
+"""A placement as arrays, pod by pod, on which heuristics try things out."""
+
+import math
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kubeplace.models.cluster import MICRO
+from kubeplace.models.placement import Cell, Change, Placement
+from kubeplace.optimizer.node_selection.covering import Floats, Ints
+from kubeplace.optimizer.problem.objective import Judge
+from kubeplace.optimizer.problem.rules import UNIT, WEIGHT
+from kubeplace.optimizer.search.move_check import Guard, Shift
+from kubeplace.optimizer.waves.steps import NOWHERE
+
+_AMPLE = 1e18
+
+
+class Board:
+    """An item is one pod that may be moved or bound. Unlike a plan, a board may overfill nodes.
+
+    Arrays by node have one more entry, which NOWHERE indexes: the place of unplaced pods.
+    Each node also has a blank item of no size, so that a move is a swap with a blank.
+    """
+
+    def __init__(
+        self, judge: Judge, guard: Guard, placement: Placement, on_commit: Callable[[Change], None]
+    ) -> None:
+        self.judge, self.guard, self.placement = judge, guard, placement
+        self.rules, self.cluster = judge.rules, judge.rules.cluster
+        self.nodes = len(self.cluster.nodes)
+        self._list_items()
+        self._measure()
+        self._index_masks()
+        self.move_cost = self.rules.move_cost / UNIT
+        self.prices = self.cluster.prices / MICRO * self.rules.price_weight / WEIGHT
+        self._on_commit = on_commit
+        self._in_use = np.array([*map(placement.in_use, range(self.nodes)), False])
+        # Nodes that stay whatever the items do.
+        self.held = [
+            placement.holders[n] > len(self.on[n]) or n in self.cluster.kept
+            for n in range(self.nodes)
+        ]
+        self._start: dict[int, int] = {}  # where each item that has moved was at the last commit
+
+    def _list_items(self) -> None:
+        placement, rows = self.placement, []
+        for number, group in enumerate(self.cluster.groups):
+            if group.loose and group.holds_node:
+                cells, origin = placement.nodes_of[number], group.origin
+                left = [n for n, count in origin.items() for _ in range(count - cells.get(n, 0))]
+                for node, count in (*cells.items(), (NOWHERE, placement.absent.get(number, 0))):
+                    stayed = min(count, origin.get(node, 0))
+                    rows += [(number, node, node)] * stayed
+                    rows += [
+                        (number, node, left.pop() if left else NOWHERE)
+                        for _ in range(count - stayed)
+                    ]
+        self.items = len(rows)
+        rows += [(0, node, node) for node in range(self.nodes)]
+        self.group, self.node, self.home = np.array(rows, dtype=np.int64).T.copy()
+        self.on: list[dict[int, None]] = [{} for _ in range(self.nodes + 1)]
+        for item, node in enumerate(self.node[: self.items].tolist()):
+            self.on[node][item] = None
+        priorities = np.array([group.priority for group in self.cluster.groups], dtype=np.int64)
+        self.priority = priorities[self.group]
+        self.pending = self.home == NOWHERE
+
+    def _measure(self) -> None:
+        cluster = self.cluster
+        requests = cluster.requests[self.group].astype(np.float64)
+        requests[self.items :] = 0
+        free = (cluster.room - np.array(self.placement.used)).astype(np.float64)
+        for node, nominees in cluster.nominated.items():
+            for nominee in nominees:
+                free[node] -= cluster.requests[nominee] * self.placement.absent.get(nominee, 0)
+        self.resources = np.flatnonzero(requests.any(0))
+        # A node that is over its room takes nothing, and counts as just full.
+        self.sealed = np.append(
+            (free[:, self.resources] < 0).any(1) | (free[:, :2] < 0).any(1), False
+        )
+        free = np.vstack([np.maximum(0, free), np.full(free.shape[1], _AMPLE)])
+        self.free = free[:, self.resources].T.copy()  # [resource, node]
+        self.size = requests[:, self.resources].T.copy()  # [resource, item]
+        supply = cluster.room[:, self.resources]
+        self.typical = np.maximum(1, supply.sum(0) / np.maximum(1, (supply > 0).sum(0)))
+        # A resource counts for as much as it is in demand, next to the one that is most.
+        demand = self.size.sum(1) / np.maximum(1, supply.sum(0))
+        self.scarcity = np.maximum(0.01, (demand / demand.max(initial=1e-9)) ** 3)
+        self.volume = np.einsum("r,ri->i", self.scarcity / self.typical, self.size)
+        self.overfull: dict[int, None] = {}
+
+    def _index_masks(self) -> None:
+        groups = self.cluster.groups
+        numbers: dict[tuple[int, bool], int] = {}
+        rows = [np.ones(self.nodes + 1, dtype=bool)]  # for blanks
+        by_group = np.zeros(len(groups), dtype=np.int64)
+        for group in np.unique(self.group[: self.items]).tolist():
+            mask, pending = self.rules.mask(group), groups[group].pending
+            by_group[group] = numbers.setdefault((id(mask), pending), len(rows))
+            if by_group[group] == len(rows):
+                rows.append(np.append(mask, pending) & ~self.sealed)
+        self.allowed = np.array(rows)  # [mask, node]
+        self.mask = by_group[self.group]
+        self.mask[self.items :] = 0
+
+    def in_use(self) -> NDArray[np.bool_]:
+        return self._in_use.copy()
+
+    def capacity(self) -> Floats:
+        """[resource, node]: the room for items, which is what other pods leave."""
+        hosts = self.node % (self.nodes + 1)
+        load = np.array([np.bincount(hosts, size, self.nodes + 1) for size in self.size])
+        capacity: Floats = self.free + load
+        return capacity
+
+    def fits(self, item: int, node: int) -> bool:
+        return bool((self.size[:, item] <= self.free[:, node]).all())
+
+    def largest_first(self, items: Sequence[int] | Ints) -> list[int]:
+        listed = np.asarray(items, dtype=np.int64)
+        ordered: list[int] = listed[np.argsort(-self.volume[listed], kind="stable")].tolist()
+        return ordered
+
+    def shift(self, moves: Sequence[tuple[int, int]], worth: float = math.inf) -> bool:
+        """Send items to nodes, if the twins agree and soft costs grow by less than `worth`."""
+        shifts = [Shift(self.group.item(i), self.node.item(i), target) for i, target in moves]
+        if self.guard.apply(self.placement, shifts, worth) is None:
+            return False
+        for item, target in moves:
+            self._start.setdefault(item, self.node.item(item))
+            self._record(item, target)
+        return True
+
+    def soft_cost(self, item: int, target: int) -> float | None:
+        """Return what a move would add to the soft costs, or None if a twin objects."""
+        shifts = [Shift(self.group.item(item), self.node.item(item), target)]
+        added = self.guard.apply(self.placement, shifts, math.inf)
+        if added is not None:
+            self.guard.revert(self.placement, shifts)
+        return added
+
+    def _record(self, item: int, target: int) -> None:
+        source, group = self.node.item(item), self.cluster.groups[self.group.item(item)]
+        self.node[item] = target
+        del self.on[source][item]
+        self.on[target][item] = None
+        for node, sign in ((source, 1), (target, -1)):
+            if node == NOWHERE:
+                continue
+            self._in_use[node] = self.held[node] or bool(self.on[node])
+            size = self.size[:, item]
+            if group.resident and node in group.origin:
+                size = np.array([dict(group.resident).get(r, 0) for r in self.resources.tolist()])
+            free = self.free[:, node]
+            free += sign * size
+            if min(free.tolist()) < 0:
+                self.overfull[node] = None
+            else:
+                self.overfull.pop(node, None)
+
+    def was_absent(self, item: int) -> bool:
+        return self._start.get(item, self.node.item(item)) == NOWHERE
+
+    def commit(self) -> bool:
+        """Keep what was done since the last commit if the judge finds it better; else undo it."""
+        change: dict[Cell, int] = {}
+        for item, start in self._start.items():
+            group = self.group.item(item)
+            for node, replicas in ((start, -1), (self.node.item(item), 1)):
+                if node != NOWHERE:
+                    change[group, node] = change.get((group, node), 0) + replicas
+        change = {cell: replicas for cell, replicas in change.items() if replicas}
+        self.placement.apply(change, -1)
+        better = bool(change) and not self.overfull
+        if better := better and self.judge.attempt(self.placement, change, admit=False):
+            self._on_commit(change)
+        else:
+            for item, start in self._start.items():
+                self._record(item, start)
+        self._start = {}
+        return better
+
+    def undo(self) -> None:
+        for item, start in self._start.items():
+            shift = Shift(self.group.item(item), start, self.node.item(item))
+            self.guard.revert(self.placement, [shift])
+            self._record(item, start)
+        self._start = {}

@@ -1,0 +1,37 @@
+"""Where pods can wait, and which of them should, when moves block one another."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from kubeplace.optimizer.problem.rules import Rules
+from kubeplace.optimizer.waves.steps import Task
+
+
+def roomiest(rules: Rules, group: int, count: int) -> list[int]:
+    """Return the nodes open to the group that have the most cpu and memory free in the input."""
+    room = rules.cluster.room[:, :2]
+    free = (room - rules.origin_used[:, :2]) / np.maximum(1, room.mean(0))
+    nodes = np.flatnonzero(rules.mask(group))
+    best: list[int] = nodes[np.argsort(-free[nodes].min(1), kind="stable")[:count]].tolist()
+    return best
+
+
+def rings(rules: Rules, moves: Iterable[Task]) -> Iterator[list[Task]]:
+    """Yield the moves off each ring of nodes that wait for one another's pods to leave."""
+    groups = rules.cluster.groups
+    leaving: dict[int, list[Task]] = defaultdict(list)
+    # The largest pod frees the most; the smaller ones are there in case it finds no place.
+    for task in sorted(moves, key=lambda task: groups[task.group].request, reverse=True):
+        leaving[task.source].append(task)
+    seen: set[int] = set()
+    for node in leaving:
+        path = []
+        while node in leaving and node not in seen:
+            seen.add(node)
+            path.append(node)
+            node = leaving[node][0].target
+        if node in path:
+            ring = [leaving[member] for member in path[path.index(node) :]]
+            yield [tasks[0] for tasks in ring] + [task for tasks in ring for task in tasks[1:]]

@@ -1,0 +1,1 @@
+"""Rules that add to the objective."""
