@@ -15,7 +15,7 @@ def end_state(rules, assignment):
     """Return the placement of an assignment. A pod that it leaves out is on no node."""
     cluster, state = rules.cluster, rules.origin.copy()
     for number, group in enumerate(cluster.groups):
-        for pod in group.pods if group.holds_node else ():
+        for pod in group.pods if group.blocks_scale_down else ():
             if pod.node:
                 state.add(number, cluster.node_number[pod.node], -1)
             if node := assignment.get(pod.key):
@@ -26,13 +26,15 @@ def end_state(rules, assignment):
 def faults(rules, assignment):
     """List what is wrong with an end state. Whether steps can reach it is not asked."""
     cluster, state = rules.cluster, end_state(rules, assignment)
-    used = {assignment.get(pod.key) for g in cluster.groups if g.holds_node for pod in g.pods}
+    used = {
+        assignment.get(pod.key) for g in cluster.groups if g.blocks_scale_down for pod in g.pods
+    }
     emptied = [node.name for node in cluster.nodes if node.name not in used]
     found = [f"{fault.plugin}: {fault.reason}" for fault in end_state_faults(rules, state, emptied)]
     # The verifier asks these two of each step, and an end state has none.
     for (group, node), replicas in state.differences(rules.origin):
         facts = cluster.groups[group]
-        if replicas > 0 and not (facts.loose and rules.mask(group)[node]):
+        if replicas > 0 and not (facts.movable and rules.mask(group)[node]):
             found.append(f"{facts.subject} may not go to {cluster.nodes[node].name}")
     return found
 

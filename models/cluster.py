@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from operator import attrgetter
 
 import numpy as np
 from numpy.typing import NDArray
@@ -31,13 +32,17 @@ class Group:
     workload: Owner | None
     priority: int
     pending: bool
-    loose: bool  # may be moved or, if pending, bound
+    movable: bool  # may be moved or, if pending, bound
     evictable: bool
-    hold: Hold | None  # why it is not loose
+    hold: Hold | None  # why it is not movable
     budget: str | None  # the budget that each disruption spends
-    holds_node: bool  # its node cannot be removed while it is there
+    blocks_scale_down: bool  # its node cannot be removed while it is there
     draining: bool  # it starts on a node that is to be drained
     origin: dict[int, int] = field(default_factory=dict)  # replicas by node, in the input
+
+    # The names that plugins of the first release know.
+    loose = property(attrgetter("movable"))
+    holds_node = property(attrgetter("blocks_scale_down"))
 
     def request_on(self, node: int) -> Request:
         return self.resident if self.resident and node in self.origin else self.request

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Collection, Iterable, Iterator, Mapping
+from operator import attrgetter
 from typing import NamedTuple
 
 from kubeplace.models.cluster import Cluster, Tally
@@ -35,13 +36,15 @@ class Placement:
         self.used = [[0] * len(cluster.resources) for _ in cluster.nodes]
         self.holders = [0] * len(cluster.nodes)  # pods that keep the node from being removed
         # Replicas on no node, by group: still pending, or evicted.
-        self.absent = {number: len(group.pods) for number, group in enumerate(cluster.groups)}
+        self.unassigned = {number: len(group.pods) for number, group in enumerate(cluster.groups)}
         self.moves = 0
         self._counts: dict[Tally, dict[int, int]] = {}
         self._watchers: dict[int, list[tuple[list[int], dict[int, int]]]] = {}
         for number, group in enumerate(cluster.groups):
             for node, replicas in group.origin.items():
                 self.add(number, node, replicas)
+
+    absent = property(attrgetter("unassigned"))  # as plugins of the first release know it
 
     def add(self, group: int, node: int, replicas: int = 1) -> None:
         """Put replicas on a node, or take them off if negative. No rule is checked."""
@@ -51,13 +54,13 @@ class Placement:
             cells[node] = self.groups_on[node][group] = after
         elif before:
             del cells[node], self.groups_on[node][group]
-        if absent := self.absent.pop(group, 0) - replicas:
-            self.absent[group] = absent
+        if unassigned := self.unassigned.pop(group, 0) - replicas:
+            self.unassigned[group] = unassigned
         facts = self.cluster.groups[group]
         used = self.used[node]
         for resource, amount in facts.request_on(node):
             used[resource] += amount * replicas
-        if facts.holds_node:
+        if facts.blocks_scale_down:
             self.holders[node] += replicas
         if not facts.pending:
             home = facts.origin.get(node, 0)
@@ -106,11 +109,13 @@ class Placement:
 
     def victims(self) -> dict[int, int]:
         groups = self.cluster.groups
-        return {group: count for group, count in self.absent.items() if not groups[group].pending}
+        return {
+            group: count for group, count in self.unassigned.items() if not groups[group].pending
+        }
 
     def unplaced(self) -> dict[int, int]:
         groups = self.cluster.groups
-        return {group: count for group, count in self.absent.items() if groups[group].pending}
+        return {group: count for group, count in self.unassigned.items() if groups[group].pending}
 
     def removed(self, groups: Iterable[int]) -> int:
         """Count the pods that were evicted or drained, for which a rule may get worse."""
@@ -120,7 +125,7 @@ class Placement:
             if facts.draining:
                 removed += len(facts.pods) - sum(self.count(group, node) for node in facts.origin)
             elif not facts.pending:
-                removed += self.absent.get(group, 0)
+                removed += self.unassigned.get(group, 0)
         return removed
 
     def differences(self, base: "Placement") -> Iterator[tuple[Cell, int]]:
@@ -136,6 +141,6 @@ class Placement:
         twin.nodes_of = [cells.copy() for cells in self.nodes_of]
         twin.groups_on = [cells.copy() for cells in self.groups_on]
         twin.used = [used.copy() for used in self.used]
-        twin.holders, twin.absent = self.holders.copy(), self.absent.copy()
+        twin.holders, twin.unassigned = self.holders.copy(), self.unassigned.copy()
         twin._counts, twin._watchers = {}, {}
         return twin

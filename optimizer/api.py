@@ -8,7 +8,7 @@ from kubeplace.models.fleet import CapacityPlan
 from kubeplace.models.results import Plan, Verification
 from kubeplace.models.snapshot import Snapshot
 from kubeplace.optimizer.capacity_planning.cluster_file import write_cluster_file
-from kubeplace.optimizer.capacity_planning.size import Names, Wishes, size
+from kubeplace.optimizer.capacity_planning.size import CapacityOptions, Names, size
 from kubeplace.optimizer.combiner.combiner import Outcome
 from kubeplace.optimizer.explainer.plan import describe_plan
 from kubeplace.optimizer.inputs import load, read_plan
@@ -30,7 +30,7 @@ def plan(cluster: object, **options: Unpack[Keywords]) -> Plan:
     run = Run.start(options)
     rules = run.rules(_with_nodes(run.snapshot(cluster)))
     best = search(rules, run.clock, options.get("progress"))
-    return _reported(describe_plan(rules, best.route, best.optimal), rules, options)
+    return _reported(describe_plan(rules, best.schedule, best.optimal), rules, options)
 
 
 def preempt(
@@ -46,18 +46,18 @@ def preempt(
     run = Run.start(options | {"max_moves": 0})
     rules, group = _preemptor(run, cluster, pod)
     best, end = Incumbent(rules), rules.origin.copy()
-    if not rules.cluster.groups[group].loose:
+    if not rules.cluster.groups[group].movable:
         found = Outcome(None, True)
     elif solver == "dfs":
-        found = Outcome(DepthFirstSearch(rules, group, run.clock).best(best.judge), True)
+        found = Outcome(DepthFirstSearch(rules, group, run.clock).best(best.evaluator), True)
     else:
-        found = best_victims(best.judge, end, group, run.clock.part(0.95), run.options.seed)
+        found = best_victims(best.evaluator, end, group, run.clock.part(0.95), run.options.seed)
     if found.change:
         end.apply(found.change)
         best.offer(end, run.clock)
-    proven = found.proven and bool(found.change) == bool(best.route.waves)
+    proven = found.proven and bool(found.change) == bool(best.schedule.waves)
     return _reported(
-        describe_plan(rules, best.route, proven, only=group), rules, options, "Preemption"
+        describe_plan(rules, best.schedule, proven, only=group), rules, options, "Preemption"
     )
 
 
@@ -65,7 +65,7 @@ def find_candidates(cluster: object, pod: str, **options: Unpack[Keywords]) -> l
     """List every minimal choice of a node and victims for a pending pod, by exhaustive search."""
     run = Run.start(options)
     rules, group = _preemptor(run, cluster, pod)
-    if not rules.cluster.groups[group].loose:
+    if not rules.cluster.groups[group].movable:
         return []
     return list(DepthFirstSearch(rules, group, run.clock).candidates())
 
@@ -102,7 +102,7 @@ def capacity(
     """Find the cheapest nodes from `catalog` that hold the input's pods and workloads."""
     for path in filter(None, (write_cluster, options.get("report"))):
         check_writable(path)
-    wishes = Wishes(zones, types, arch, survive, keep_nodes, scale, node_fee, max_types)
+    wishes = CapacityOptions(zones, types, arch, survive, keep_nodes, scale, node_fee, max_types)
     result, fleet = size(load(cluster), wishes, options)
     if write_cluster:
         write_cluster_file(write_cluster, result, fleet)

@@ -1,6 +1,7 @@
 """One subproblem as a CP-SAT model, and the pieces that plugins build their rules from."""
 
 from collections.abc import Collection, Hashable, Iterable, Mapping
+from operator import attrgetter
 
 from ortools.sat.python.cp_model import CpModel, FlatIntExpr, IntVar, LinearExpr
 
@@ -28,10 +29,10 @@ class Fragment:
         self,
         fixed: Placement,
         ceilings: Mapping[Cell, int],
-        absent: Mapping[int, tuple[int, int]],
+        unassigned: Mapping[int, tuple[int, int]],
         admitted: Mapping[Cell, int],
     ) -> None:
-        """`fixed` lacks the open cells' replicas; `absent` bounds how many of them may get none."""
+        """`fixed` lacks the open replicas; `unassigned` bounds how many may end on no node."""
         self.model = CpModel()
         self.fixed = fixed
         self.cluster = fixed.cluster
@@ -44,17 +45,21 @@ class Fragment:
             count = self.count[group, node] = self.model.new_int_var(0, ceiling, "")
             self.groups.setdefault(group, {})[node] = count
             self.nodes.setdefault(node, {})[group] = count
-        self.absent: dict[int, Expr] = {}  # replicas of an open group that end on no node
+        self.unassigned: dict[int, Expr] = {}  # replicas of an open group that end on no node
         for group, counts in self.groups.items():
-            least, most = absent.get(group, (0, 0))
-            self.absent[group] = self.model.new_int_var(least, most, "") if most > least else most
+            least, most = unassigned.get(group, (0, 0))
+            self.unassigned[group] = (
+                self.model.new_int_var(least, most, "") if most > least else most
+            )
             placed = LinearExpr.sum(list(counts.values()))
-            self.model.add(placed + self.absent[group] == fixed.absent.get(group, 0))
+            self.model.add(placed + self.unassigned[group] == fixed.unassigned.get(group, 0))
         self._in_use: dict[int, Expr] = {}
         # The combiner sets and collects these around each plugin's turn.
         self.baseline: Mapping[Hashable, int] = {}
         self.excesses: list[Expr] = []
         self.costs: list[Expr] = []
+
+    absent = property(attrgetter("unassigned"))  # as plugins of the first release know it
 
     def total(self, groups: Collection[int], node: int) -> Expr:
         """Count these groups' replicas on a node, open and fixed."""
@@ -86,7 +91,7 @@ class Fragment:
                 1 if self.fixed.in_use(node) else self.model.new_bool_var("")
             )
             for group, count in self.nodes[node].items():
-                if self.cluster.groups[group].holds_node and not isinstance(in_use, int):
+                if self.cluster.groups[group].blocks_scale_down and not isinstance(in_use, int):
                     self.model.add(count <= self.ceilings[group, node] * in_use)
         return self._in_use[node]
 
@@ -126,7 +131,7 @@ class Fragment:
 
     def waiting(self, group: int) -> Expr:
         """Count the group's replicas that end on no node."""
-        return self.absent.get(group, self.fixed.absent.get(group, 0))
+        return self.unassigned.get(group, self.fixed.unassigned.get(group, 0))
 
     def strict(self, key: Hashable, leeway: Expr = 0) -> bool:
         """Whether the limit of this key holds in the input and has to go on holding."""

@@ -41,7 +41,7 @@ class Outline:
         self.masks = {
             number: fitting(self.rules, self.free, number)
             for number, group in enumerate(groups)
-            if group.pending or (group.holds_node and trials.survive == "zone")
+            if group.pending or (group.blocks_scale_down and trials.survive == "zone")
         }
         self.spot = np.array([node.is_spot for node in nodes], dtype=bool)
         needs = self.needs(trials.pods)

@@ -224,8 +224,8 @@ class Sizer:
         if best.failure or not best.fleet or len(self.trials.pods) > FEW_PODS or not clock.left:
             return
         rules = self.site.rules(best.fleet, best.packing.pods, costs="others")
-        route = pack_thoroughly(rules, clock.part(0.6))[0]
-        packing = Packing(best.fleet, best.packing.pods, (), rules, route)
+        schedule = pack_thoroughly(rules, clock.part(0.6))[0]
+        packing = Packing(best.fleet, best.packing.pods, (), rules, schedule)
         if not packing.missing:
             trial = self.trials.survival(packing, clock, thorough=True)
             if trial.failure is None and trial.rank <= best.rank:

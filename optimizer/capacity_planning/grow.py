@@ -34,7 +34,7 @@ class Shortfall:
         self.masks = {group: self._admitting(group) for group in self.waiting}
 
     def _fitting(self, group: int) -> Mask:
-        nodes = fitting(self.rules, self.free, group) & self.rules.cluster.groups[group].loose
+        nodes = fitting(self.rules, self.free, group) & self.rules.cluster.groups[group].movable
         nodes[: self.first] = False
         return nodes
 

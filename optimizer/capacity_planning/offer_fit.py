@@ -76,15 +76,15 @@ def survey(site: Site, offers: Sequence[Offer], pods: Sequence[Pod]) -> Market:
     refused: dict[str, str] = {}
     useful = np.zeros(len(cluster.nodes), dtype=bool)
     for number, group in enumerate(cluster.groups):
-        if group.holds_node:
+        if group.blocks_scale_down:
             fits = fitting(rules, free, number) & usable
             useful |= fits
-            if group.pending and not (group.loose and fits.any()):
+            if group.pending and not (group.movable and fits.any()):
                 reason = _why_not(rules, number, usable)
                 refused |= dict.fromkeys((pod.key for pod in group.pods), reason)
     signatures = _signatures(site, rules)
     # Room beyond what all the pods ask for is worth nothing.
-    sizes = [len(group.pods) * group.holds_node for group in cluster.groups]
+    sizes = [len(group.pods) * group.blocks_scale_down for group in cluster.groups]
     room = np.minimum(free, np.array(sizes, dtype=np.float64) @ cluster.requests)
     by_type: dict[str, list[int]] = defaultdict(list)
     for number, offer in enumerate(offers):
@@ -115,7 +115,7 @@ def survey(site: Site, offers: Sequence[Offer], pods: Sequence[Pod]) -> Market:
 def _signatures(site: Site, rules: Rules) -> Sequence[Hashable]:
     """For each new node, all that a rule can tell it apart by, but for its size and zone."""
     cluster = rules.cluster
-    holders = [number for number, group in enumerate(cluster.groups) if group.holds_node]
+    holders = [number for number, group in enumerate(cluster.groups) if group.blocks_scale_down]
     masks = {id(mask): mask for mask in map(rules.mask, holders)}
     keys = set()
     for spec in (group.pods[0].spec for group in cluster.groups):

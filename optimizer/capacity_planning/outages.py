@@ -20,7 +20,7 @@ from kubeplace.optimizer.capacity_planning.packing import (
 )
 from kubeplace.optimizer.node_selection.offers import Fleet, Offer, price_of
 from kubeplace.optimizer.problem.clock import Clock
-from kubeplace.optimizer.waves.sequencer import Route
+from kubeplace.optimizer.waves.sequencer import Schedule
 
 Survive = Literal["node", "zone"] | None
 ANY_NEW_NODE = ""
@@ -118,7 +118,7 @@ class Trials:
         packing = Packing(fleet, pods, lost, rules, pack_quickly(rules, hosts, self.rng, clock))
         self.longest_seconds = max(self.longest_seconds, clock.elapsed - started)
         if not rules.cluster.nodes:
-            return Packing(fleet, pods, lost, rules, packing.route, proven=True)
+            return Packing(fleet, pods, lost, rules, packing.schedule, proven=True)
         if packing.missing and thorough and clock.left:
             searched = Packing(fleet, pods, lost, rules, *pack_thoroughly(rules, clock.part(0.3)))
             if searched.missing <= packing.missing or searched.proven:
@@ -168,7 +168,7 @@ class Trials:
         placement = seeded(rules, packing.hosts)
         fill(rules, placement, self.rng)
         clock.spend(0.002 + 4e-5 * len(rules.cluster.snapshot.pods))
-        after = Packing(packing.fleet, pods, outage.nodes, rules, Route([], placement, [], 0))
+        after = Packing(packing.fleet, pods, outage.nodes, rules, Schedule([], placement, [], 0))
         return after if after.missing else None
 
     def _absorbs(self, packing: Packing, outage: Outage, clock: Clock) -> bool:
@@ -178,9 +178,9 @@ class Trials:
         gone = dict(placement.groups_on[node])
         before = {group: dict(placement.nodes_of[group]) for group in gone}
         placement.apply({(group, node): replicas for group, replicas in gone.items()}, -1)
-        displaced = [group for group in gone if rules.cluster.groups[group].holds_node]
+        displaced = [group for group in gone if rules.cluster.groups[group].blocks_scale_down]
         fill(rules, placement, self.rng, displaced, node)
-        absorbed = placement.absent.keys().isdisjoint(displaced)
+        absorbed = placement.unassigned.keys().isdisjoint(displaced)
         for group, cells in before.items():
             for host in {*cells, *placement.nodes_of[group]}:
                 placement.add(group, host, cells.get(host, 0) - placement.count(group, host))

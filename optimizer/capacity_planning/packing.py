@@ -20,7 +20,7 @@ from kubeplace.optimizer.problem.clock import Clock
 from kubeplace.optimizer.problem.rules import Rules
 from kubeplace.optimizer.search.driver import search
 from kubeplace.optimizer.waves.incumbent import Incumbent
-from kubeplace.optimizer.waves.sequencer import Route
+from kubeplace.optimizer.waves.sequencer import Schedule
 
 Hosts = Mapping[str, str]  # the node of each pod, both by name
 # How many pods a node is meant for, by their requests and, for one group alone, its first pod.
@@ -35,12 +35,12 @@ class Packing:
     pods: Sequence[Pod]
     lost: Collection[str]
     rules: Rules
-    route: Route
+    schedule: Schedule
     proven: bool = False  # no placement leaves out fewer pods
 
     @property
     def end(self) -> Placement:
-        return self.route.reached
+        return self.schedule.reached
 
     @cached_property
     def hosts(self) -> dict[str, str]:
@@ -71,29 +71,29 @@ def seeded(rules: Rules, hosts: Hosts) -> Placement:
     return placement
 
 
-def pack_quickly(rules: Rules, hosts: Hosts, rng: Generator, clock: Clock) -> Route:
+def pack_quickly(rules: Rules, hosts: Hosts, rng: Generator, clock: Clock) -> Schedule:
     """Start from `hosts`, or from nothing if steps cannot lead there."""
     for start in (hosts, {}) if hosts else ({},):
         end, incumbent = seeded(rules, start), Incumbent(rules)
         fill(rules, end, rng)
         clock.spend(_POD_SECONDS * len(rules.cluster.snapshot.pods))
         incumbent.offer(end, clock)
-        if incumbent.route.reached.absent == end.absent:
+        if incumbent.schedule.reached.unassigned == end.unassigned:
             break
-    return incumbent.route
+    return incumbent.schedule
 
 
 def by_quota(rules: Rules, hosts: Hosts, quotas: Mapping[str, Quota], rng: Generator) -> Hosts:
     """Give each node the pods that it is meant for, as far as the twins agree."""
     cluster, placement = rules.cluster, seeded(rules, hosts)
-    if not placement.absent:
+    if not placement.unassigned:
         return hosts
     left: dict[object, Amounts] = defaultdict(lambda: np.zeros(len(cluster.nodes), dtype=np.int64))
     for name, quota in quotas.items():
         for key, count in quota.items():
             left[key][cluster.node_number[name]] = count
-    filler = _Filler(rules, placement, placement.absent, None)
-    groups = filler.hardest_first(placement.absent, rng)
+    filler = _Filler(rules, placement, placement.unassigned, None)
+    groups = filler.hardest_first(placement.unassigned, rng)
     # Pods with rules choose first, since others of their size can take any place that is left.
     groups.sort(key=lambda group: rules.refusers(group) == [rules.fit])
     for own in (True, False):
@@ -103,10 +103,10 @@ def by_quota(rules: Rules, hosts: Hosts, quotas: Mapping[str, Quota], rng: Gener
     return hosts_of(placement)
 
 
-def pack_thoroughly(rules: Rules, clock: Clock) -> tuple[Route, bool]:
+def pack_thoroughly(rules: Rules, clock: Clock) -> tuple[Schedule, bool]:
     """Also return whether the placement is proven to be the best."""
     incumbent = search(rules, clock)
-    return incumbent.route, incumbent.optimal
+    return incumbent.schedule, incumbent.optimal
 
 
 def fill(
@@ -117,24 +117,26 @@ def fill(
     barred: int | None = None,
 ) -> None:
     """Place absent pods, the hardest first, where the free room is shaped like the request."""
-    absent = {g: placement.absent[g] for g in (placement.absent if groups is None else groups)}
-    if absent:
-        filler = _Filler(rules, placement, absent, barred)
-        waiting = filler.hardest_first(absent, rng)
+    unassigned = {
+        g: placement.unassigned[g] for g in (placement.unassigned if groups is None else groups)
+    }
+    if unassigned:
+        filler = _Filler(rules, placement, unassigned, barred)
+        waiting = filler.hardest_first(unassigned, rng)
         # A pod may have to wait for one that it wants to be near.
         while [group for group in waiting if filler.place(group)]:
-            waiting = [g for g in waiting if g in placement.absent and rules.links(g).reads]
+            waiting = [g for g in waiting if g in placement.unassigned and rules.links(g).reads]
 
 
 class _Filler:
     def __init__(
-        self, rules: Rules, placement: Placement, absent: Mapping[int, int], barred: int | None
+        self, rules: Rules, placement: Placement, unassigned: Mapping[int, int], barred: int | None
     ) -> None:
         cluster = self.cluster = rules.cluster
         self.rules, self.placement, self.barred = rules, placement, barred
         self.free = free_room(rules, placement)
         supply = np.maximum(1, np.maximum(0, self.free).sum(0, dtype=np.float64))
-        groups, replicas = zip(*absent.items(), strict=True)
+        groups, replicas = zip(*unassigned.items(), strict=True)
         tightness = np.array(replicas, dtype=np.float64) @ cluster.requests[list(groups)] / supply
         # A resource that is in ample supply hardly counts.
         self.scale = (tightness / tightness.max()) ** 2 / supply
@@ -147,14 +149,14 @@ class _Filler:
             nodes[self.barred] = False
         return nodes
 
-    def hardest_first(self, absent: Mapping[int, int], rng: Generator) -> list[int]:
+    def hardest_first(self, unassigned: Mapping[int, int], rng: Generator) -> list[int]:
         rules, cluster = self.rules, self.cluster
         room = np.maximum(0, self.free) @ self.scale
-        terms = (term for group in absent for term in cluster.pod(group).spec.affinity)
+        terms = (term for group in unassigned for term in cluster.pod(group).spec.affinity)
         partners = {group for term in set(terms) for group in cluster.matching_term(term)}
         hardness = {}
-        for group, replicas in absent.items():
-            if cluster.groups[group].loose or not cluster.groups[group].pending:
+        for group, replicas in unassigned.items():
+            if cluster.groups[group].movable or not cluster.groups[group].pending:
                 nodes, ruled = self._open(group), rules.refusers(group) != [rules.fit]
                 share = max(1e-9, room[nodes].sum() / max(1e-18, room.sum()))
                 size = cluster.requests[group] @ self.scale / share * rng.uniform(0.85, 1.15)
@@ -168,7 +170,7 @@ class _Filler:
 
     def place(self, group: int, quota: Amounts | None = None) -> bool:
         """Place as many replicas as will go, within a quota by node. Returns whether any did."""
-        request, before = self.cluster.requests[group], self.placement.absent.get(group, 0)
+        request, before = self.cluster.requests[group], self.placement.unassigned.get(group, 0)
         direction = request * self.scale
         direction /= np.linalg.norm(direction)
         wanted = request > 0
@@ -181,7 +183,9 @@ class _Filler:
         scores[~self._open(group)] = -np.inf
         if quota is not None:
             scores = np.where(quota > 0, scores + quota, -np.inf)
-        while group in self.placement.absent and (node := self._enter(group, scores)) is not None:
+        while (
+            group in self.placement.unassigned and (node := self._enter(group, scores)) is not None
+        ):
             free = self.free[node]
             free -= request
             room = np.maximum(0, free) * self.scale
@@ -190,7 +194,7 @@ class _Filler:
             if quota is not None:
                 quota[node] -= 1
                 scores[node] += quota[node] if quota[node] else -np.inf
-        return self.placement.absent.get(group, 0) < before
+        return self.placement.unassigned.get(group, 0) < before
 
     def _enter(self, group: int, scores: Floats) -> int | None:
         rules, placement = self.rules, self.placement

@@ -48,7 +48,7 @@ class Purchases(BuiltIn):
         self.foreign = new & np.array(foreign, dtype=bool)
 
     def concerns(self, group: int) -> bool:
-        return self.cluster.groups[group].holds_node
+        return self.cluster.groups[group].blocks_scale_down
 
     def mask(self, group: int) -> Mask:
         allowed = self.cluster.index.all

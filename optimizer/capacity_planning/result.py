@@ -27,7 +27,7 @@ def describe_fleet(sizer: Sizer, today: float | None) -> tuple[CapacityPlan, Sna
     )
     names = dict(zip((name for name, _ in order), site.new_names(), strict=False))
     fleet = {names[name]: offer for name, offer in order}
-    steps = name_steps(best.packing.rules, best.packing.route)
+    steps = name_steps(best.packing.rules, best.packing.schedule)
     for step in steps:
         step.to = names.get(step.to or "", step.to)
     # The pods as they were given, on the nodes that are bought and no others.

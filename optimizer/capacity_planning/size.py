@@ -32,7 +32,7 @@ _LABEL_VALUE = re.compile(r"[A-Za-z0-9]([\w.-]{0,61}[A-Za-z0-9])?", re.ASCII)
 _FINISH_SECONDS_PER_POD = 2.5e-4
 
 
-class Wishes(NamedTuple):
+class CapacityOptions(NamedTuple):
     """The options that only `capacity` has."""
 
     zones: Names
@@ -45,7 +45,9 @@ class Wishes(NamedTuple):
     max_types: int | None
 
 
-def size(snapshot: Snapshot, wishes: Wishes, options: Keywords) -> tuple[CapacityPlan, Snapshot]:
+def size(
+    snapshot: Snapshot, wishes: CapacityOptions, options: Keywords
+) -> tuple[CapacityPlan, Snapshot]:
     """Also return the fleet as a cluster, for the files that are written from it."""
     zones, types, arch, survive, keep_nodes, scale, node_fee, max_types = wishes
     run = Run.start(options)

@@ -87,7 +87,7 @@ def capacity(
     Exits with 1 if a pod has no place, or none after a loss.
     """
     from kubeplace.optimizer.capacity_planning.cluster_file import write_cluster_file
-    from kubeplace.optimizer.capacity_planning.size import Wishes, size
+    from kubeplace.optimizer.capacity_planning.size import CapacityOptions, size
 
     if write_cluster:
         check_writable(write_cluster)
@@ -100,7 +100,7 @@ def capacity(
     with watching(time_limit, iterations) as watch:
         result, fleet = size(
             cluster,
-            Wishes(zones, types, arch, survive, keep_nodes, scale, node_fee, max_types),
+            CapacityOptions(zones, types, arch, survive, keep_nodes, scale, node_fee, max_types),
             {
                 "catalog": catalog,
                 "config": config,

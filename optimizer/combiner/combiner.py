@@ -40,7 +40,7 @@ class Combiner:
         # How many victims of each priority the pending pods seen so far have a right to.
         self.justified = Counter() if exact else problem.evicted_by_priority()
         self.levels: dict[int, list[int]] = defaultdict(list)  # pending groups, by priority
-        for group in sorted(problem.fragment.absent, key=lambda group: -groups[group].priority):
+        for group in sorted(problem.fragment.unassigned, key=lambda group: -groups[group].priority):
             if groups[group].pending:
                 self.levels[groups[group].priority].append(group)
         # Until the victims are settled, none may be taken for pods that do not preempt.
@@ -85,15 +85,17 @@ class Combiner:
         """
         for turn, (priority, groups) in enumerate(self.levels.items()):
             share = 1 / (len(self.levels) - turn + 0.5)
-            meek = [group for group in groups if not self._preempts(group)]
-            if not self.victims or meek == groups:
+            non_preempting = [group for group in groups if not self._preempts(group)]
+            if not self.victims or non_preempting == groups:
                 self._settle(self._left_out(groups), clock.part(share), self.justified)
             if not self.victims:
                 continue
-            if meek:
-                least = self._minimize(self._left_out(meek), clock.part(share / 2), self.justified)
-                self.provisos[priority] = (self._left_out(meek), least or 0)
-            if meek != groups:
+            if non_preempting:
+                least = self._minimize(
+                    self._left_out(non_preempting), clock.part(share / 2), self.justified
+                )
+                self.provisos[priority] = (self._left_out(non_preempting), least or 0)
+            if non_preempting != groups:
                 self._settle(self._left_out(groups), clock.part(share), self.justified, priority)
                 if turn + 1 == len(self.levels):
                     return priority
@@ -104,7 +106,7 @@ class Combiner:
         return self.problem.rules.cluster.pod(group).spec.preempts
 
     def _left_out(self, groups: Iterable[int]) -> Expr:
-        return sum(self.problem.fragment.absent[group] for group in groups)
+        return sum(self.problem.fragment.unassigned[group] for group in groups)
 
     def _use_spare_room(self, clock: Clock) -> None:
         """What victims free beyond their preemptors' need may serve a drain, or any pending pod."""

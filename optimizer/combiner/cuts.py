@@ -72,7 +72,7 @@ def _cut_arrival(problem: Subproblem, before: Placement, plugin: Plugin, arrival
     for cell in cells:
         if count := before.count(*cell) + (cell == arrival):
             ways_out.append(fragment.at_least(-fragment.count[cell], 1 - count))
-    for nominee in sorted(nominees & before.absent.keys() & fragment.absent.keys()):
-        ways_out.append(fragment.at_least(-fragment.absent[nominee], 0))
+    for nominee in sorted(nominees & before.unassigned.keys() & fragment.unassigned.keys()):
+        ways_out.append(fragment.at_least(-fragment.unassigned[nominee], 0))
     problem.model.add_bool_or(ways_out)
     before.apply(lifted)

@@ -8,7 +8,7 @@ from kubeplace.optimizer.problem.clock import Clock
 from kubeplace.optimizer.problem.rules import Rules
 from kubeplace.optimizer.waves.detours import find_detour
 from kubeplace.optimizer.waves.incumbent import Incumbent
-from kubeplace.optimizer.waves.sequencer import Route
+from kubeplace.optimizer.waves.sequencer import Schedule
 from kubeplace.optimizer.waves.steps import NOWHERE
 from kubeplace.plugins.base import overrides
 
@@ -24,12 +24,12 @@ def model_size(rules: Rules) -> int:
     """Count the variables of the whole model, or a few more."""
     nodes = len(rules.cluster.nodes)
     groups = rules.cluster.groups
-    return sum(nodes if g.loose else len(g.origin) * g.evictable for g in groups)
+    return sum(nodes if g.movable else len(g.origin) * g.evictable for g in groups)
 
 
 def solve_whole(incumbent: Incumbent, clock: Clock, seed: int, workers: int) -> bool:
     """Offer the best end states to the incumbent. Returns whether more time is of no use."""
-    rules, start = incumbent.rules, incumbent.route.reached.copy()
+    rules, start = incumbent.rules, incumbent.schedule.reached.copy()
     problem = Subproblem(rules, start, open_cells(rules, start, *rules.whole))
     if len(problem.start) <= _ONE_WORKER_UP_TO:
         workers = 1
@@ -48,18 +48,18 @@ def solve_whole(incumbent: Incumbent, clock: Clock, seed: int, workers: int) -> 
             if not clock.left:
                 return False
             continue
-        score = incumbent.judge.score(end)
+        score = incumbent.evaluator.score(end)
         if score is None:
             return False
         if proven and sound and not cuts:
             incumbent.optimum = score
         if incumbent.optimal and cuts and (score.tiers > incumbent.end_score.tiers):
             return True
-        route = incumbent.offer(end, clock) if cuts else _reach(incumbent, problem, end, clock)
+        schedule = incumbent.offer(end, clock) if cuts else _reach(incumbent, problem, end, clock)
         settled = incumbent.score.tiers <= score.tiers
         if settled or not proven or (incumbent.optimal and cuts >= _PARKING_CUTS):
             return proven and complete
-        _cut(problem, end, route, cuts)
+        _cut(problem, end, schedule, cuts)
         cuts += 1
     return complete
 
@@ -71,29 +71,35 @@ def go_further(incumbent: Incumbent, clock: Clock, seed: int) -> None:
     """
     rules, score = incumbent.rules, None
     while incumbent.score != score and clock.left:
-        score, start = incumbent.score, incumbent.route.reached.copy()
+        score, start = incumbent.score, incumbent.schedule.reached.copy()
         if not any(
-            rules.links(task.group).reads for wave in incumbent.route.waves for task in wave
+            rules.links(task.group).reads for wave in incumbent.schedule.waves for task in wave
         ):
             return
         problem = Subproblem(rules, start, open_cells(rules, start, *rules.whole), admitted=True)
         start.apply(Combiner(problem, seed, exact=True).solve(clock).change or {})
-        if (better := incumbent.judge.score(start)) and better.tiers < incumbent.end_score.tiers:
+        if (
+            better := incumbent.evaluator.score(start)
+        ) and better.tiers < incumbent.end_score.tiers:
             _reach(incumbent, problem, start, clock)
 
 
-def _reach(incumbent: Incumbent, problem: Subproblem, end: Placement, clock: Clock) -> Route | None:
-    route = incumbent.offer(end, clock)
-    worth_searching = route and route.stuck and len(problem.start) <= _DETOURS_UP_TO
+def _reach(
+    incumbent: Incumbent, problem: Subproblem, end: Placement, clock: Clock
+) -> Schedule | None:
+    schedule = incumbent.offer(end, clock)
+    worth_searching = schedule and schedule.stuck and len(problem.start) <= _DETOURS_UP_TO
     if worth_searching and (detour := find_detour(incumbent.rules, end, clock)):
         incumbent.adopt(detour)
-    return route
+    return schedule
 
 
-def _cut(problem: Subproblem, end: Placement, route: Route | None, cuts: int) -> None:
+def _cut(problem: Subproblem, end: Placement, schedule: Schedule | None, cuts: int) -> None:
     fragment, groups = problem.fragment, problem.rules.cluster.groups
-    stuck = route.stuck if route else []
-    parked = [t for wave in route.waves for t in wave if t.bound_for != NOWHERE] if route else []
+    stuck = schedule.stuck if schedule else []
+    parked = (
+        [t for wave in schedule.waves for t in wave if t.bound_for != NOWHERE] if schedule else []
+    )
     arrivals = [(task.group, task.target) for task in stuck if task.target != NOWHERE]
     if cuts >= _GROUP_CUTS and arrivals:
         group, node = arrivals[cuts % len(arrivals)]

@@ -16,8 +16,8 @@ def open_cells(
     """Yield the cells among these groups and nodes whose count could change."""
     for group in groups:
         facts = rules.cluster.groups[group]
-        if facts.loose or facts.evictable:
-            mask = rules.mask(group) if facts.loose else None
+        if facts.movable or facts.evictable:
+            mask = rules.mask(group) if facts.movable else None
             for node in nodes:
                 if node in facts.origin or (mask is not None and mask[node]):
                     yield group, node
@@ -51,11 +51,11 @@ class Subproblem:
         rules, groups = self.rules, self.rules.cluster.groups
         ceilings = {}
         for (group, node), count in self.start.items():
-            facts, replicas = groups[group], fixed.absent.get(group, 0)
+            facts, replicas = groups[group], fixed.unassigned.get(group, 0)
             ceiling = max(count, min(replicas, facts.origin.get(node, 0)))
             may_leave = facts.pending or rules.options.max_moves != 0
             if (
-                facts.loose
+                facts.movable
                 and may_leave
                 and rules.mask(group)[node]
                 and (group, node) not in banned
@@ -69,14 +69,14 @@ class Subproblem:
         opened = dict.fromkeys(group for group, _ in ceilings)
         preemptors = [g for g in opened if groups[g].pending and groups[g].pods[0].spec.preempts]
         strongest = max(preemptors, key=lambda group: groups[group].priority, default=None)
-        absent = {
-            group: (0, fixed.absent.get(group, 0))
+        unassigned = {
+            group: (0, fixed.unassigned.get(group, 0))
             if groups[group].pending
             or (strongest is not None and rules.may_evict(group, strongest))
             else (0, self.evicted.get(group, 0))
             for group in opened
         }
-        return Fragment(fixed, ceilings, absent, self.start if self.admitted else {})
+        return Fragment(fixed, ceilings, unassigned, self.start if self.admitted else {})
 
     def _encode(self) -> None:
         rules, fragment, cluster = self.rules, self.fragment, self.rules.cluster
@@ -95,7 +95,7 @@ class Subproblem:
         self.draining = sum(
             count
             for (group, node), count in fragment.count.items()
-            if node in cluster.drain and cluster.groups[group].holds_node
+            if node in cluster.drain and cluster.groups[group].blocks_scale_down
         )
         self.victims = rules.preemption.victims(fragment) if rules.preemption else {}
         self.victim_tiers: tuple[Expr, ...] = (

@@ -7,7 +7,7 @@ from kubeplace.models.placement import Placement
 from kubeplace.models.results import Hold, NodeExplanation, Step
 from kubeplace.models.snapshot import Snapshot
 from kubeplace.optimizer.explainer.obstacles import Obstacles
-from kubeplace.optimizer.explainer.remedy import Errand
+from kubeplace.optimizer.explainer.remedy import Remedy
 from kubeplace.optimizer.problem.compiler import find_node
 from kubeplace.optimizer.problem.request import Run
 from kubeplace.optimizer.problem.rules import Rules
@@ -15,17 +15,17 @@ from kubeplace.optimizer.problem.rules import Rules
 
 def explain_node(run: Run, snapshot: Snapshot, name: str) -> NodeExplanation:
     node = find_node(snapshot, name, "--node")
-    errand = Errand(run, snapshot, drain=name)
-    rules, cluster = errand.rules, errand.rules.cluster
+    remedy = Remedy(run, snapshot, drain=name)
+    rules, cluster = remedy.rules, remedy.rules.cluster
     residents = [cluster.groups[group] for group in rules.origin.groups_on[node]]
-    movable = any(group.holds_node and group.loose for group in residents)
-    steps = errand.steps(lambda step: step.from_ == name) if movable else []
-    end = errand.outcome(steps)
+    movable = any(group.blocks_scale_down and group.movable for group in residents)
+    steps = remedy.steps(lambda step: step.from_ == name) if movable else []
+    end = remedy.outcome(steps)
     holds = [cluster.kept[node]] if node in cluster.kept else []
     holds += sorted(_stayers(rules, end, node, steps), key=lambda hold: hold.pod or "")
     return NodeExplanation(
         node=name,
-        hourly_cost=errand.prices[node] / MICRO,
+        hourly_cost=remedy.prices[node] / MICRO,
         removable=not end.in_use(node),
         holds=holds,
         steps=steps,
@@ -38,7 +38,7 @@ def _stayers(rules: Rules, end: Placement, node: int, steps: list[Step]) -> Iter
     obstacles, others = Obstacles(rules, end), cluster.index.by_name.array != node
     for number in list(end.groups_on[node]):
         group = cluster.groups[number]
-        if not group.holds_node:
+        if not group.blocks_scale_down:
             continue
         hold = group.hold
         if hold is None:

@@ -61,8 +61,10 @@ class Obstacles:
             [placement.in_use(node) for node in range(len(cluster.nodes))], dtype=bool
         )
         for node in np.flatnonzero(in_use).tolist():
-            holders = [g for g in sorted(placement.groups_on[node]) if cluster.groups[g].holds_node]
-            pinned = [group for group in holders if not cluster.groups[group].loose]
+            holders = [
+                g for g in sorted(placement.groups_on[node]) if cluster.groups[g].blocks_scale_down
+            ]
+            pinned = [group for group in holders if not cluster.groups[group].movable]
             if node in cluster.kept:
                 reason = cluster.kept[node].reason
             elif pinned:

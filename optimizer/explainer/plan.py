@@ -12,16 +12,16 @@ from kubeplace.optimizer.node_selection.bound import lower_bound
 from kubeplace.optimizer.problem.mobility import GATED
 from kubeplace.optimizer.problem.rules import UNIT, Rules
 from kubeplace.optimizer.verifier.verifier import verify_plan
-from kubeplace.optimizer.waves.sequencer import Route
+from kubeplace.optimizer.waves.sequencer import Schedule
 
 DRAIN = "Drain"
 _OUTRANKED = "placing it would break another pod's rule, or time ran out"
 
 
-def describe_plan(rules: Rules, route: Route, optimal: bool, only: int | None = None) -> Plan:
+def describe_plan(rules: Rules, schedule: Schedule, optimal: bool, only: int | None = None) -> Plan:
     """`only` is the one pending group that the plan was about, if it was not about all."""
-    cluster, end = rules.cluster, route.reached
-    steps = name_steps(rules, route)
+    cluster, end = rules.cluster, schedule.reached
+    steps = name_steps(rules, schedule)
     obstacles = Obstacles(rules, end)
     plan = Plan(
         status="optimal" if optimal else "feasible",
@@ -34,11 +34,11 @@ def describe_plan(rules: Rules, route: Route, optimal: bool, only: int | None = 
             after=end.price() / MICRO,
             lower_bound=lower_bound(rules, end) / MICRO,
         ),
-        objective=_objective(rules, route),
+        objective=_objective(rules, schedule),
         held_nodes=list(obstacles.held_nodes()) if only is None else [],
         drain=sorted(rules.options.drain),
         headroom=rules.options.headroom_percent,
-        pods=sum(len(group.pods) for group in cluster.groups if group.holds_node),
+        pods=sum(len(group.pods) for group in cluster.groups if group.blocks_scale_down),
         cluster_id=cluster.snapshot.cluster_id,
         notices=list(dict.fromkeys([*cluster.notices, *_gated(rules)])),
     )
@@ -70,7 +70,7 @@ def _undrained(obstacles: Obstacles, steps: list[Step]) -> Iterator[BrokenRule]:
     for node in sorted(cluster.drain):
         name = cluster.nodes[node].name
         for group in sorted(end.groups_on[node]):
-            if cluster.groups[group].holds_node:
+            if cluster.groups[group].blocks_scale_down:
                 end.add(group, node, -1)
                 why = obstacles.why_not(group) or "no allowed order of moves was found"
                 end.add(group, node)
@@ -85,13 +85,13 @@ def _broken(rules: Rules, end: Placement) -> list[BrokenRule]:
     return [BrokenRule(subject=s, plugin=plugin, reason=reason) for s, plugin, reason in found]
 
 
-def _objective(rules: Rules, route: Route) -> dict[str, Change]:
+def _objective(rules: Rules, schedule: Schedule) -> dict[str, Change]:
     terms: dict[str, list[int]] = defaultdict(lambda: [0, 0])
     for plugin, weight in rules.weights.items():
         if not plugin.breaks_ties:
-            for index, placement in enumerate((rules.origin, route.reached)):
+            for index, placement in enumerate((rules.origin, schedule.reached)):
                 terms[plugin.name][index] += weight * plugin.cost(placement, rules.whole)
     if rules.price_weight:  # as in `cost.before`, a node that is empty already is still paid for
         terms["NodeCost"][0] = rules.price_weight * int(rules.cluster.prices.sum())
-    terms["Moves"] = [0, rules.move_cost * route.moves]
+    terms["Moves"] = [0, rules.move_cost * schedule.moves]
     return {name: Change(before=a / UNIT, after=b / UNIT) for name, (a, b) in terms.items()}

@@ -5,7 +5,7 @@ from dataclasses import replace
 from kubeplace.models.pod import Pod
 from kubeplace.models.results import Explanation, Hold, Rejection, Step
 from kubeplace.models.snapshot import Snapshot
-from kubeplace.optimizer.explainer.remedy import Errand
+from kubeplace.optimizer.explainer.remedy import Remedy
 from kubeplace.optimizer.problem.compiler import find_pod
 from kubeplace.optimizer.problem.request import Run
 from kubeplace.optimizer.problem.rules import Rules
@@ -87,9 +87,9 @@ def _verdicts(
 
 
 def _remedy(run: Run, snapshot: Snapshot, pod: Pod, notices: list[str]) -> list[Step] | None:
-    errand = Errand(run, snapshot, place=pod)
-    if steps := errand.steps(lambda step: step.pod == pod.key):
+    remedy = Remedy(run, snapshot, place=pod)
+    if steps := remedy.steps(lambda step: step.pod == pod.key):
         return steps
-    found = "exist" if errand.proven else "were found in the time allowed"
+    found = "exist" if remedy.proven else "were found in the time allowed"
     notices.append(f"No allowed moves or evictions that place {pod.key} {found}.")
     return None

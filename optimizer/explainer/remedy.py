@@ -20,7 +20,7 @@ from kubeplace.plugins.registry import select_plugins
 _SECONDS = 5  # unless the user gives a limit
 
 
-class Errand:
+class Remedy:
     """Other pending pods wait, and nothing costs but moves and the use of an empty node."""
 
     def __init__(
@@ -42,7 +42,9 @@ class Errand:
         plugins = [plugin for plugin, _ in chosen]
         cluster = compile_cluster(snapshot, plugins, options, {place.key} if place else ())
         self.prices: list[int] = cluster.prices.tolist()
-        in_use = {node for group in cluster.groups if group.holds_node for node in group.origin}
+        in_use = {
+            node for group in cluster.groups if group.blocks_scale_down for node in group.origin
+        }
         cluster.prices[[*in_use, *cluster.kept]] = 0
         # For a pod, the least change counts, whichever node it takes.
         weights = [(p, float(isinstance(p, NodeCost) and not place)) for p in plugins]
@@ -55,7 +57,7 @@ class Errand:
         """Plan, and return the steps that serve the purpose with those that they depend on."""
         best = search(self.rules, self._clock.part(0.8))
         self.proven = best.optimal
-        steps = describe_plan(self.rules, best.route, best.optimal).steps
+        steps = describe_plan(self.rules, best.schedule, best.optimal).steps
         wanted = {step.pod for step in steps if serves(step)}
         if not wanted:
             return []

@@ -5,21 +5,21 @@ from collections import Counter, defaultdict
 from kubeplace.models.placement import Cell, Scope
 from kubeplace.models.results import Step
 from kubeplace.optimizer.problem.rules import Rules
-from kubeplace.optimizer.waves.sequencer import Route
+from kubeplace.optimizer.waves.sequencer import Schedule
 from kubeplace.optimizer.waves.steps import NOWHERE, Task
 
 
-def name_steps(rules: Rules, route: Route) -> list[Step]:
+def name_steps(rules: Rules, schedule: Schedule) -> list[Step]:
     cluster = rules.cluster
-    names = _pod_names(rules, route)
-    reasons = _Reasons(rules, route, names)
+    names = _pod_names(rules, schedule)
+    reasons = _Reasons(rules, schedule, names)
     nodes = {number: node.name for number, node in enumerate(cluster.nodes)}
     binds: dict[int, list[Task]] = defaultdict(list)
     for task in names:
         if task.source == NOWHERE:
             binds[task.group].append(task)
     steps = []
-    for number, wave in enumerate(route.waves, 1):
+    for number, wave in enumerate(schedule.waves, 1):
         for task in sorted(wave, key=lambda task: (task.target != NOWHERE, names[task])):
             source, target = nodes.get(task.source), nodes.get(task.target)
             step = Step(wave=number, action="move", pod=names[task], from_=source, to=target)
@@ -35,14 +35,14 @@ def name_steps(rules: Rules, route: Route) -> list[Step]:
     return steps
 
 
-def _pod_names(rules: Rules, route: Route) -> dict[Task, str]:
+def _pod_names(rules: Rules, schedule: Schedule) -> dict[Task, str]:
     cluster = rules.cluster
     waiting: dict[Cell, list[str]] = defaultdict(list)
-    for group in {task.group for wave in route.waves for task in wave}:
+    for group in {task.group for wave in schedule.waves for task in wave}:
         for pod in reversed(cluster.groups[group].pods):
             waiting[group, cluster.node_number.get(pod.node or "", NOWHERE)].append(pod.key)
     names = {}
-    for wave in route.waves:
+    for wave in schedule.waves:
         for task in wave:
             names[task] = waiting[task.group, task.source].pop()
         for task in wave:
@@ -52,8 +52,8 @@ def _pod_names(rules: Rules, route: Route) -> dict[Task, str]:
 
 
 class _Reasons:
-    def __init__(self, rules: Rules, route: Route, names: dict[Task, str]) -> None:
-        self.rules, self.end = rules, route.reached
+    def __init__(self, rules: Rules, schedule: Schedule, names: dict[Task, str]) -> None:
+        self.rules, self.end = rules, schedule.reached
         self.arrival = {t.target: name for t, name in names.items() if t.bound_for == NOWHERE}
         self.arrival |= {t.target: name for t, name in names.items() if t.source == NOWHERE}
         left: Counter[object] = Counter()

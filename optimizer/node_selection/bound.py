@@ -24,12 +24,12 @@ def lower_bound(rules: Rules, end: Placement) -> int:
     entries, requests = [], cluster.requests.copy()
     for number, group in enumerate(cluster.groups):
         cells = end.nodes_of[number]
-        if not group.loose:
+        if not group.movable:
             for node, replicas in cells.items():
-                held[node] |= group.holds_node
+                held[node] |= group.blocks_scale_down
                 for resource, amount in group.request_on(node):
                     capacity[node, resource] -= amount * replicas
-        elif cells and group.holds_node:
+        elif cells and group.blocks_scale_down:
             if group.resident:  # it has one size if it stays and another if it moves
                 resident = [dict(group.resident).get(r, 0) for r in range(len(cluster.resources))]
                 requests[number] = np.minimum(requests[number], resident)

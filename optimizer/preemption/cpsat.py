@@ -8,16 +8,16 @@ from kubeplace.models.placement import Change, Placement, Scope
 from kubeplace.optimizer.combiner.combiner import Combiner, Outcome
 from kubeplace.optimizer.combiner.cuts import are_sound, cut_refused
 from kubeplace.optimizer.combiner.subproblem import Subproblem
-from kubeplace.optimizer.preemption.victim_bounds import Prospect, Prospects
+from kubeplace.optimizer.preemption.victim_bounds import VictimBound, VictimBounds
 from kubeplace.optimizer.problem.clock import Clock
-from kubeplace.optimizer.problem.objective import Judge
+from kubeplace.optimizer.problem.objective import Evaluator
 from kubeplace.plugins.costs.cross_node_preemption import VictimScore, victim_score
 
 _FIRST_BATCH, _LARGEST_BATCH = 8, 48
 
 
 def best_victims(
-    judge: Judge,
+    evaluator: Evaluator,
     placement: Placement,
     pod: int,
     clock: Clock,
@@ -29,24 +29,24 @@ def best_victims(
     Nodes are modelled a batch at a time, and not at all once their bound is no better than the
     best set found. One model over all nodes is too slow to prove anything on a large cluster.
     """
-    rules = judge.rules
-    prospects = Prospects(rules, placement, pod)
+    rules = evaluator.rules
+    bounds = VictimBounds(rules, placement, pod)
     nodes = np.flatnonzero(rules.mask(pod)).tolist() if nodes is None else nodes
-    waiting = sorted(prospects.of(nodes), key=lambda prospect: prospect[:2])
+    waiting = sorted(bounds.of(nodes), key=lambda bounded: bounded[:2])
     free = [p.node for p in waiting if not p.bound[1] and rules.admits(placement, pod, p.node)]
-    if change := _best_free_node(judge, placement, pod, free):
+    if change := _best_free_node(evaluator, placement, pod, free):
         return Outcome(change, True)
     best: Change | None = None
     score: VictimScore | None = None
     proven, size = True, _FIRST_BATCH
     while waiting and clock.left:
         batch, waiting = waiting[:size], waiting[size:]
-        problem = _model(prospects, batch, score)
+        problem = _model(bounds, batch, score)
         found = _solve(problem, placement, seed, clock)
-        if found.change and judge.attempt(placement, found.change):
+        if found.change and evaluator.attempt(placement, found.change):
             placement.apply(found.change, -1)
-            best, score = found.change, _score(prospects, found.change)
-            waiting = [prospect for prospect in waiting if prospect.bound < score]
+            best, score = found.change, _score(bounds, found.change)
+            waiting = [bounded for bounded in waiting if bounded.bound < score]
         elif found.change:
             proven = False
         proven &= found.proven
@@ -69,39 +69,41 @@ def _solve(problem: Subproblem, placement: Placement, seed: int, clock: Clock) -
 
 
 def _best_free_node(
-    judge: Judge, placement: Placement, pod: int, nodes: list[int]
+    evaluator: Evaluator, placement: Placement, pod: int, nodes: list[int]
 ) -> Change | None:
     ranked = []
     for node in nodes:
         scope = Scope((pod,), (node,))
-        before = judge.score(placement, scope, absences=False)
+        before = evaluator.score(placement, scope, with_unassigned=False)
         placement.add(pod, node)
-        after = judge.score(placement, scope, absences=False)
+        after = evaluator.score(placement, scope, with_unassigned=False)
         placement.add(pod, node, -1)
         if before and after:
             ranked.append(([a - b for a, b in zip(after[3:], before[3:], strict=True)], node))
     return {(pod, min(ranked)[1]): 1} if ranked else None
 
 
-def _score(prospects: Prospects, change: Change) -> VictimScore:
+def _score(bounds: VictimBounds, change: Change) -> VictimScore:
     victims: dict[int, int] = {}
     for (group, _), replicas in change.items():
-        if group != prospects.pod:
+        if group != bounds.pod:
             victims[group] = victims.get(group, 0) - replicas
-    return victim_score(prospects.rules.cluster, victims)
+    return victim_score(bounds.rules.cluster, victims)
 
 
-def _model(prospects: Prospects, batch: list[Prospect], to_beat: VictimScore | None) -> Subproblem:
-    groups, pod = prospects.groups, prospects.pod
+def _model(
+    bounds: VictimBounds, batch: list[VictimBound], to_beat: VictimScore | None
+) -> Subproblem:
+    groups, pod = bounds.groups, bounds.pod
     highest = to_beat[0] if to_beat else float("inf")
-    victims = {c for p in batch for c in prospects.victims(p) if groups[c[0]].priority <= highest}
-    cells = [(pod, prospect.node) for prospect in batch] + sorted(victims)
-    problem = Subproblem(prospects.rules, prospects.placement, cells, banned=victims)
+    victims = {c for p in batch for c in bounds.victims(p) if groups[c[0]].priority <= highest}
+    cells = [(pod, bounded.node) for bounded in batch] + sorted(victims)
+    problem = Subproblem(bounds.rules, bounds.placement, cells, banned=victims)
     fragment, model = problem.fragment, problem.model
-    if pod not in fragment.absent:
+    if pod not in fragment.unassigned:
         model.add(False)
         return problem
-    model.add(fragment.absent[pod] == prospects.placement.absent[pod] - 1)
+    model.add(fragment.unassigned[pod] == bounds.placement.unassigned[pod] - 1)
     for node, replicas in fragment.groups[pod].items():  # those placed earlier stay where they are
         model.add(replicas >= problem.start[pod, node])
     if to_beat:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from kubeplace.models.errors import InputError
 from kubeplace.models.placement import Cell, Scope
 from kubeplace.optimizer.problem.clock import Clock
-from kubeplace.optimizer.problem.objective import Judge
+from kubeplace.optimizer.problem.objective import Evaluator
 from kubeplace.optimizer.problem.rules import Rules
 from kubeplace.plugins.costs.cross_node_preemption import victim_score
 
@@ -57,7 +57,7 @@ class DepthFirstSearch:
                         minimal.append(victims)
                 yield from (Candidate(facts.name, victims) for victims in minimal)
 
-    def best(self, judge: Judge) -> dict[Cell, int] | None:
+    def best(self, evaluator: Evaluator) -> dict[Cell, int] | None:
         """Return the change for the best victims; the later tiers choose among equals."""
         changes = [self._change(candidate) for candidate in self.candidates()]
         ranks = [victim_score(self.rules.cluster, self._victims(change)) for change in changes]
@@ -67,7 +67,7 @@ class DepthFirstSearch:
             change for change, rank in zip(changes, ranks, strict=True) if rank == least
         ):
             self.state.apply(change)
-            scored.append((judge.score(self.state) or (), len(scored), change))
+            scored.append((evaluator.score(self.state) or (), len(scored), change))
             self.state.apply(change, -1)
         return min(scored)[2] if scored else None
 

@@ -13,30 +13,30 @@ from kubeplace.plugins.costs.cross_node_preemption import VictimScore
 _NO_VICTIM = -float("inf")
 
 
-class Prospect(NamedTuple):
+class VictimBound(NamedTuple):
     bound: VictimScore
     node: int
     blockers: list[Blockers]
 
 
-class Prospects:
+class VictimBounds:
     def __init__(self, rules: Rules, placement: Placement, pod: int) -> None:
         self.rules, self.placement, self.pod = rules, placement, pod
         self.groups = rules.cluster.groups
         self._domains: dict[Tally, dict[int, list[Cell]]] = {}
         self._priorities: dict[tuple[Tally, int], list[int]] = {}
 
-    def of(self, nodes: Iterable[int]) -> Iterator[Prospect]:
+    def of(self, nodes: Iterable[int]) -> Iterator[VictimBound]:
         """Leave out the nodes where no set of victims can help."""
         for node in nodes:
             blockers = list(self._blockers(node))
             if (bound := self._bound(node, blockers)) is not None:
-                yield Prospect(bound, node, blockers)
+                yield VictimBound(bound, node, blockers)
 
-    def victims(self, prospect: Prospect) -> Iterator[Cell]:
-        yield from ((group, prospect.node) for group in self._local(prospect.node))
-        for tally, _ in prospect.blockers:
-            yield from self._cells(tally, prospect.node)
+    def victims(self, bounded: VictimBound) -> Iterator[Cell]:
+        yield from ((group, bounded.node) for group in self._local(bounded.node))
+        for tally, _ in bounded.blockers:
+            yield from self._cells(tally, bounded.node)
 
     def _local(self, node: int) -> list[int]:
         return [g for g in self.placement.groups_on[node] if self.rules.may_evict(g, self.pod)]

@@ -13,7 +13,7 @@ from kubeplace.models.errors import InputError
 from kubeplace.models.pod import Pod, PodSpec, Resources
 from kubeplace.models.snapshot import Snapshot
 from kubeplace.optimizer.problem.marks import keep_reason
-from kubeplace.optimizer.problem.mobility import Standings
+from kubeplace.optimizer.problem.mobility import MobilityRules
 from kubeplace.optimizer.problem.prices import node_prices
 from kubeplace.plugins.base import BuiltIn, Plugin
 
@@ -27,8 +27,8 @@ def compile_cluster(
     nodes = snapshot.nodes
     notices = [*options.config.notices, *snapshot.notices]
     resources = {"cpu": CPU, "memory": MEMORY, "pods": PODS}
-    standings = Standings(snapshot, plugins, options)
-    groups = _groups(snapshot, plugins, options, alone, standings, resources, notices)
+    mobility = MobilityRules(snapshot, plugins, options)
+    groups = _groups(snapshot, plugins, options, alone, mobility, resources, notices)
     sizes = [[min(_MOST, node.allocatable.get(name, 0)) for name in resources] for node in nodes]
     allocatable = np.array(sizes, dtype=np.int64).reshape(len(nodes), len(resources))
     room = allocatable.copy()
@@ -44,8 +44,8 @@ def compile_cluster(
         prices=np.array(node_prices(nodes, options.catalog, notices), dtype=np.int64),
         kept={number: hold for number, node in enumerate(nodes) if (hold := keep_reason(node))},
         drain=frozenset(find_node(snapshot, name, "--drain") for name in options.drain),
-        allowances=standings.budgets.allowances,
-        notices=notices + standings.notices(),
+        allowances=mobility.budgets.allowances,
+        notices=notices + mobility.notices(),
     )
 
 
@@ -74,7 +74,7 @@ def _groups(
     plugins: Sequence[Plugin],
     options: Options,
     alone: Collection[str],
-    standings: Standings,
+    mobility: MobilityRules,
     resources: dict[str, int],
     notices: list[str],
 ) -> list[Group]:
@@ -100,7 +100,7 @@ def _groups(
         if pod.node and node is None:
             strays.append(pod)
             continue
-        hold, evictable, budget = standings.of(pod, None if node is None else snapshot.nodes[node])
+        hold, evictable, budget = mobility.of(pod, None if node is None else snapshot.nodes[node])
         incoming = pod.spec.requests
         if pod.node and not pod.is_daemon:
             if (replica := (pod.owner, id(pod.spec))) not in sizes:
@@ -123,11 +123,11 @@ def _groups(
                 workload=snapshot.workload_of(pod),
                 priority=pod.spec.priority,
                 pending=node is None,
-                loose=hold is None,
+                movable=hold is None,
                 evictable=evictable,
                 hold=hold,
                 budget=budget,
-                holds_node=not pod.is_daemon and not pod.terminating,
+                blocks_scale_down=not pod.is_daemon and not pod.terminating,
                 draining=pod.node in options.drain,
             )
         group = groups[key]

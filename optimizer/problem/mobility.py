@@ -16,29 +16,29 @@ from kubeplace.plugins.base import Plugin
 GATED = Hold(reason="has a scheduling gate", release="remove spec.schedulingGates")
 
 
-class Standing(NamedTuple):
+class Mobility(NamedTuple):
     hold: Hold | None  # why it is neither moved nor bound
     evictable: bool = False
     budget: str | None = None
 
 
-class Standings:
+class MobilityRules:
     def __init__(self, snapshot: Snapshot, plugins: Sequence[Plugin], options: Options) -> None:
         self._snapshot, self._options = snapshot, options
         self.budgets = read_budgets(snapshot)
         self._plugin_holds = {k: hold for p in plugins for k, hold in p.holds(snapshot).items()}
         self._unmodelled: dict[str, list[str]] = defaultdict(list)
 
-    def of(self, pod: Pod, node: Node | None) -> Standing:
+    def of(self, pod: Pod, node: Node | None) -> Mobility:
         if node is None:
             hold = GATED if pod.spec.gated else self._out_of_reach(pod)
-            return Standing(hold or self._foreign(pod))
+            return Mobility(hold or self._foreign(pod))
         hold = protection(pod, node) or self.budgets.refused.get(pod) or self._out_of_reach(pod)
         if hold:
-            return Standing(hold)
+            return Mobility(hold)
         hold = immobility(pod, self._options.config) or self._foreign(pod) or self._tied(pod)
         # A node is drained by moves alone.
-        return Standing(hold, node.name not in self._options.drain, self.budgets.spends.get(pod))
+        return Mobility(hold, node.name not in self._options.drain, self.budgets.spends.get(pod))
 
     def notices(self) -> list[str]:
         notices = []

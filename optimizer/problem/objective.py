@@ -23,17 +23,17 @@ class Score(NamedTuple):
         return self[:5]
 
 
-class Judge:
+class Evaluator:
     """Scores placements, and decides whether a proposed change is valid and better."""
 
     def __init__(self, rules: Rules) -> None:
         self.rules = rules
         groups = rules.cluster.groups
-        priorities = sorted({g.priority for g in groups if g.pending and g.loose}, reverse=True)
+        priorities = sorted({g.priority for g in groups if g.pending and g.movable}, reverse=True)
         self._level = {priority: level for level, priority in enumerate(priorities)}
 
     def score(
-        self, placement: Placement, scope: Scope | None = None, absences: bool = True
+        self, placement: Placement, scope: Scope | None = None, with_unassigned: bool = True
     ) -> Score | None:
         """Return None if a rule is worse than in the input.
 
@@ -53,13 +53,13 @@ class Judge:
         for plugin, weight in rules.weights.items():
             costs[plugin.breaks_ties] += weight * plugin.cost(placement, scope)
         unplaced = [0] * len(self._level)
-        for group, count in placement.unplaced().items() if absences else ():
-            if cluster.groups[group].loose:
+        for group, count in placement.unplaced().items() if with_unassigned else ():
+            if cluster.groups[group].movable:
                 unplaced[self._level[cluster.groups[group].priority]] += count
         return Score(
             sum(placement.holders[node] for node in cluster.drain),
             tuple(unplaced),
-            victim_score(cluster, placement.victims() if absences else {}),
+            victim_score(cluster, placement.victims() if with_unassigned else {}),
             excess,
             costs[0],
             placement.moves,
@@ -73,12 +73,12 @@ class Judge:
         net: dict[int, int] = {}
         for (group, _), replicas in change.items():
             net[group] = net.get(group, 0) + replicas
-        if any(added > placement.absent.get(group, 0) for group, added in net.items()):
+        if any(added > placement.unassigned.get(group, 0) for group, added in net.items()):
             return False
-        scope, absences = Scope.of(change), any(net.values())
-        before = self.score(placement, scope, absences)
+        scope, with_unassigned = Scope.of(change), any(net.values())
+        before = self.score(placement, scope, with_unassigned)
         placement.apply(change)
-        after = self.score(placement, scope, absences)
+        after = self.score(placement, scope, with_unassigned)
         better = after is not None and (before is None or after < before)
         valid = better and (not admit or self.admissible(placement, change))
         if valid and not self._misuses_a_victim(placement, scope):

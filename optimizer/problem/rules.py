@@ -126,7 +126,7 @@ class Rules:
             nominee
             for nominee in self.cluster.nominated.get(node, ())
             if nominee != group
-            and placement.absent.get(nominee, 0) > 0
+            and placement.unassigned.get(nominee, 0) > 0
             and groups[nominee].priority >= groups[group].priority
         ]
 

@@ -17,8 +17,8 @@ from kubeplace.optimizer.node_selection.bound import lower_bound
 from kubeplace.optimizer.problem.clock import Clock
 from kubeplace.optimizer.problem.objective import Score
 from kubeplace.optimizer.problem.rules import Rules
-from kubeplace.optimizer.search.local_search import Explorer, Memory
-from kubeplace.optimizer.search.move_check import Guard
+from kubeplace.optimizer.search.local_search import LocalSearch, Memory
+from kubeplace.optimizer.search.move_check import MoveCheck
 from kubeplace.optimizer.search.workers import on_all_cores, usable
 from kubeplace.optimizer.waves.incumbent import Incumbent
 from kubeplace.optimizer.waves.steps import NOWHERE, Task
@@ -26,7 +26,7 @@ from kubeplace.optimizer.waves.steps import NOWHERE, Task
 # By the variables of the whole model: solved at once, or once the heuristics have given it a start.
 _TINY, _SMALL = 400, 3000
 _PADDINGS = (0.015, 0.008, 0.03, 0.005)
-_GRIDLOCK = 30  # stuck moves
+_MOST_STUCK_MOVES = 30  # stuck moves
 _DEADLOCKS_A_GROUP = 3  # after which it is not moved again
 _SECONDS_PER_POD = 3e-4  # what an opening takes, at most
 _SECONDS_PER_STEP = 1.2e-4  # to sequence, name and verify a step, until that has been measured
@@ -53,8 +53,8 @@ def search(
             gc.unfreeze()
 
 
-def _improve(seconds: float, clock: Clock, explorer: Explorer, worker: int) -> None:
-    explorer.improve(seconds, clock)
+def _improve(seconds: float, clock: Clock, local_search: LocalSearch, worker: int) -> None:
+    local_search.improve(seconds, clock)
 
 
 class _Search:
@@ -63,14 +63,14 @@ class _Search:
     ) -> None:
         self.rules, self.clock, self.progress = rules, clock, progress
         self.incumbent = Incumbent(rules)
-        self.judge, self.options = self.incumbent.judge, rules.options
+        self.evaluator, self.options = self.incumbent.evaluator, rules.options
         self.workers = usable(self.options.workers)
         self.banned: set[Cell] = set()
         self.deadlocks: Counter[int] = Counter()
-        self.guard = Guard(rules, self.banned)
+        self.move_check = MoveCheck(rules, self.banned)
         self.placement = rules.origin.copy()
         self.score = self.incumbent.score
-        self.gridlocked = False
+        self.deadlocked = False
         self.memory, self.rounds = Memory(), 0
         self.pods = sum(len(group.pods) for group in rules.cluster.groups)
         self.sequencing_seconds = 0.0
@@ -85,7 +85,7 @@ class _Search:
             done = self._solve_whole(0.6)
         if not self.incumbent.optimal and not done:
             self._open()
-            if self.gridlocked:  # and now that it is known, without swaps
+            if self.deadlocked:  # and now that it is known, without swaps
                 self._return_to_incumbent()
                 self._open()
             if size <= _SMALL:
@@ -127,7 +127,9 @@ class _Search:
             clock = Clock(
                 max(clock.left, 0.3 + _SECONDS_PER_POD * self.pods), True, clock.stopped, clock
             )
-        self._round(lambda explorer, n: explorer.open(paddings[n % len(paddings)], clock), clock)
+        self._round(
+            lambda local_search, n: local_search.open(paddings[n % len(paddings)], clock), clock
+        )
         self._sequence()
 
     def _improve(self, clock: Clock) -> None:
@@ -140,18 +142,18 @@ class _Search:
                 self._sequence()
         self._sequence()
 
-    def _round(self, work: Callable[[Explorer, int], None], clock: Clock) -> None:
+    def _round(self, work: Callable[[LocalSearch, int], None], clock: Clock) -> None:
         """Adopt the best worker's placement, then what else the others found that still helps."""
         self.rounds += 1
 
         def explore(number: int) -> _Result:
             rng = np.random.default_rng([self.options.seed, self.rounds, number])
-            explorer = Explorer(
-                self.judge, self.guard, self.placement, copy.deepcopy(self.memory), rng
+            local_search = LocalSearch(
+                self.evaluator, self.move_check, self.placement, copy.deepcopy(self.memory), rng
             )
-            work(explorer, number)
-            score = explorer.score() if explorer.changes else self.score
-            return _Result(score, explorer.changes, explorer.memory)
+            work(local_search, number)
+            score = local_search.score() if local_search.changes else self.score
+            return _Result(score, local_search.changes, local_search.memory)
 
         results = on_all_cores(explore, self.workers, clock)
         own, best = results[0], min(results, key=lambda result: result.score)
@@ -163,23 +165,25 @@ class _Search:
         self.score, self.memory = best.score, best.memory
         others = [change for result in results if result is not best for change in result.changes]
         small = (change for change in others if len(change) < 200 and self._spare().left)
-        if sum(self.judge.attempt(self.placement, change) for change in small):
-            self.score = self.judge.score(self.placement) or self.score
+        if sum(self.evaluator.attempt(self.placement, change) for change in small):
+            self.score = self.evaluator.score(self.placement) or self.score
 
     def _sequence(self) -> None:
         """Make the placement the incumbent. What steps cannot reach is banned from then on."""
         if self.score == self.sequenced:
             return
         started = self.clock.elapsed
-        route = self.incumbent.offer(self.placement, self.clock)
+        schedule = self.incumbent.offer(self.placement, self.clock)
         self.sequencing_seconds = self.clock.elapsed - started
         self.sequenced_at, self.sequenced = self.clock.elapsed, self.score
-        if route is None or route.stuck:
-            self._learn(route.stuck if route else [])
+        if schedule is None or schedule.stuck:
+            self._learn(schedule.stuck if schedule else [])
             # What could be reached is usually a few steps short of the best, and worth mending.
-            score = self.judge.score(route.reached) if route and route.is_whole() else None
-            if route and score and self.clock.left > self.clock.seconds / 3:
-                self.placement, self.score, self.sequenced = route.reached.copy(), score, score
+            score = (
+                self.evaluator.score(schedule.reached) if schedule and schedule.is_whole() else None
+            )
+            if schedule and score and self.clock.left > self.clock.seconds / 3:
+                self.placement, self.score, self.sequenced = schedule.reached.copy(), score, score
             else:
                 self._return_to_incumbent()
         self._report()
@@ -187,9 +191,11 @@ class _Search:
     def _learn(self, stuck: list[Task]) -> None:
         groups = self.rules.cluster.groups
         moves = [task for task in stuck if NOWHERE not in (task.source, task.target)]
-        if len(moves) > _GRIDLOCK:  # no single move is to blame: there is too little room to park
-            self.guard.unwieldy = np.array([not group.pending for group in groups])
-            self.gridlocked = True
+        if (
+            len(moves) > _MOST_STUCK_MOVES
+        ):  # no single move is to blame: there is too little room to park
+            self.move_check.has_no_spare_node = np.array([not group.pending for group in groups])
+            self.deadlocked = True
             return
         self.banned.update((t.group, t.target) for t in moves or stuck if t.target != NOWHERE)
         for group in {task.group for task in moves}:
@@ -198,7 +204,7 @@ class _Search:
                 self.banned.update((group, node) for node in self.rules.whole.nodes)
 
     def _return_to_incumbent(self) -> None:
-        self.placement = self.incumbent.route.reached.copy()
+        self.placement = self.incumbent.schedule.reached.copy()
         self.score = self.sequenced = self.incumbent.end_score
 
     def _at_bound(self) -> bool:
@@ -214,12 +220,12 @@ class _Search:
 
     def _lower_bound(self, placement: Placement) -> int:
         """It depends only on which pods are placed."""
-        if self._bound is None or self._bound[0] != placement.absent:
-            self._bound = (placement.absent.copy(), lower_bound(self.rules, placement))
+        if self._bound is None or self._bound[0] != placement.unassigned:
+            self._bound = (placement.unassigned.copy(), lower_bound(self.rules, placement))
         return self._bound[1]
 
     def _report(self) -> None:
         if self.progress:
-            route, unplaced = self.incumbent.route, sum(self.incumbent.score.unplaced)
-            prices = (route.reached.price() / MICRO, self._lower_bound(route.reached) / MICRO)
-            self.progress(Progress(self.clock.elapsed, *prices, route.moves, unplaced))
+            schedule, unplaced = self.incumbent.schedule, sum(self.incumbent.score.unplaced)
+            prices = (schedule.reached.price() / MICRO, self._lower_bound(schedule.reached) / MICRO)
+            self.progress(Progress(self.clock.elapsed, *prices, schedule.moves, unplaced))

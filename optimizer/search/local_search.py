@@ -12,15 +12,15 @@ from kubeplace.optimizer.combiner.combiner import Combiner
 from kubeplace.optimizer.combiner.subproblem import Subproblem, open_cells
 from kubeplace.optimizer.preemption.cpsat import best_victims
 from kubeplace.optimizer.problem.clock import Clock
-from kubeplace.optimizer.problem.objective import Judge, Score
+from kubeplace.optimizer.problem.objective import Evaluator, Score
 from kubeplace.optimizer.problem.rules import UNIT
 from kubeplace.optimizer.search import greedy, neighbourhoods
-from kubeplace.optimizer.search.consolidate import Lessons, Repacker
-from kubeplace.optimizer.search.move_check import Guard
+from kubeplace.optimizer.search.consolidate import Consolidator, StepSizes
+from kubeplace.optimizer.search.move_check import MoveCheck
 from kubeplace.optimizer.search.neighbourhoods import Neighbourhood, Surroundings
-from kubeplace.optimizer.search.operator_selection import Agenda
-from kubeplace.optimizer.search.pod_arrays import Board
-from kubeplace.optimizer.waves.deadlocks import gridlocks
+from kubeplace.optimizer.search.operator_selection import OperatorSelection
+from kubeplace.optimizer.search.pod_arrays import PodArrays
+from kubeplace.optimizer.waves.deadlocks import deadlocks
 
 _TURN_SECONDS = 0.25
 _MODEL_SECONDS = 0.15
@@ -35,49 +35,56 @@ Method = Callable[[Clock], object]
 class Memory:
     """What a worker hands on to the next round."""
 
-    lessons: Lessons = field(default_factory=Lessons)
-    agenda: Agenda = field(default_factory=Agenda)
+    step_sizes: StepSizes = field(default_factory=StepSizes)
+    selection: OperatorSelection = field(default_factory=OperatorSelection)
     size: float = 1  # of neighbourhoods; it shrinks while their models go unproven
 
 
-class Explorer:
+class LocalSearch:
     """Changes the placement in place, and lists in `changes` what it did."""
 
     def __init__(
-        self, judge: Judge, guard: Guard, placement: Placement, memory: Memory, rng: Generator
+        self,
+        evaluator: Evaluator,
+        move_check: MoveCheck,
+        placement: Placement,
+        memory: Memory,
+        rng: Generator,
     ) -> None:
-        self.judge, self.guard, self.rules = judge, guard, judge.rules
+        self.evaluator, self.move_check, self.rules = evaluator, move_check, evaluator.rules
         self.placement, self.memory, self.rng = placement, memory, rng
         self.changes: list[Change] = []
-        self._board: Board | None = None
+        self._arrays: PodArrays | None = None
         groups = self.groups = self.rules.cluster.groups
-        self._any_loose = any(group.loose and group.holds_node for group in groups)
+        self._any_movable = any(group.movable and group.blocks_scale_down for group in groups)
         victims = (number for number, group in enumerate(groups) if group.evictable)
         self._weakest = min(victims, key=lambda number: groups[number].priority, default=None)
 
     @property
-    def board(self) -> Board:
-        if self._board is None:
-            self._board = Board(self.judge, self.guard, self.placement, self.changes.append)
-        return self._board
+    def arrays(self) -> PodArrays:
+        if self._arrays is None:
+            self._arrays = PodArrays(
+                self.evaluator, self.move_check, self.placement, self.changes.append
+            )
+        return self._arrays
 
     @property
-    def repacker(self) -> Repacker:
-        return Repacker(self.board, self.memory.lessons, self.rng)
+    def consolidator(self) -> Consolidator:
+        return Consolidator(self.arrays, self.memory.step_sizes, self.rng)
 
     def score(self) -> Score:
-        score = self.judge.score(self.placement)
+        score = self.evaluator.score(self.placement)
         assert score is not None, "every change was judged"
         return score
 
     def open(self, padding: float | None, clock: Clock) -> None:
         """Get a first good placement: by fleet, or with no `padding` node by node."""
-        if self._any_loose:
-            greedy.mend(self.board, clock.part(0.4))
-            rebuilt = padding is not None and self.repacker.rebuild(padding, clock.part(0.85))
-            greedy.fill(self.board, clock.part(0.7))
+        if self._any_movable:
+            greedy.mend(self.arrays, clock.part(0.4))
+            rebuilt = padding is not None and self.consolidator.rebuild(padding, clock.part(0.85))
+            greedy.fill(self.arrays, clock.part(0.7))
             if not rebuilt and self.rules.price_weight:
-                greedy.vacate(self.board, clock.part(0.9))
+                greedy.vacate(self.arrays, clock.part(0.9))
 
     def improve(self, seconds: float, clock: Clock) -> None:
         """Start methods for so many seconds. One that is under way may use the rest of `clock`."""
@@ -85,30 +92,30 @@ class Explorer:
         while clock.left and clock.elapsed < seconds:
             methods = self._methods(score)
             shares = {name: share for name, (share, _) in methods.items()}
-            name = self.memory.agenda.next(shares)
+            name = self.memory.selection.next(shares)
             turn, known = clock.part(), len(self.changes)
             methods[name][1](turn)
             turn.spend(0.002 + 2e-6 * len(self.groups))
             before, score = score, self.score() if len(self.changes) > known else score
             saving = (before.cost - score.cost) / UNIT
             gain = saving if before[:4] == score[:4] else _HIGHER_TIER_GAIN
-            self.memory.agenda.report(name, shares, turn.elapsed, gain)
+            self.memory.selection.report(name, shares, turn.elapsed, gain)
 
     def _methods(self, score: Score) -> dict[str, tuple[float, Method]]:
         """Name each method that could help now, with its share of time, the most urgent first."""
-        loose, priced = self._any_loose, self._any_loose and self.rules.price_weight > 0
-        absent = any(score.unplaced) or score.victims[1] > 0
+        movable, priced = self._any_movable, self._any_movable and self.rules.price_weight > 0
+        unassigned = any(score.unplaced) or score.victims[1] > 0
         broken = score.draining > 0 or score.excess > 0
         limited = self.rules.options.max_moves is not None
-        costly = score.moves > 0 or bool(self.guard.soft)
+        costly = score.moves > 0 or bool(self.move_check.soft)
         methods: dict[str, tuple[float, Method]] = {
-            "mend": (0.5 * (broken and loose), self._mend),
+            "mend": (0.5 * (broken and movable), self._mend),
             "violation": (2 * broken, partial(self._solve, neighbourhoods.around_violation)),
-            "place": (4 * (absent and loose), self._place),
+            "place": (4 * (unassigned and movable), self._place),
             "preempt": (2 * bool(self._preemptors()), self._preempt),
-            "absent": (1 * absent, partial(self._solve, neighbourhoods.around_absent)),
+            "absent": (1 * unassigned, partial(self._solve, neighbourhoods.around_unassigned)),
             "tighten": ((0.5 if limited else 8) * priced, self._tighten),
-            "polish": (2 * (loose and costly), self._polish),
+            "polish": (2 * (movable and costly), self._polish),
             "vacate": (0.2 * priced, self._vacate),
             "rebuild": ((4 if limited else 0.1) * priced, self._rebuild),
             "price": (0.5 * priced, partial(self._solve, neighbourhoods.around_price)),
@@ -120,30 +127,30 @@ class Explorer:
         return clock.part(1, _TURN_SECONDS + 3e-5 * len(self.groups))
 
     def _mend(self, clock: Clock) -> None:
-        greedy.fill(self.board, self._short(clock))
-        greedy.mend(self.board, self._short(clock))
+        greedy.fill(self.arrays, self._short(clock))
+        greedy.mend(self.arrays, self._short(clock))
 
     def _place(self, clock: Clock) -> None:
-        greedy.fill(self.board, self._short(clock))
-        self.repacker.place_more(clock)
+        greedy.fill(self.arrays, self._short(clock))
+        self.consolidator.place_more(clock)
 
     def _tighten(self, clock: Clock) -> None:
-        self.repacker.tighten(clock)
+        self.consolidator.tighten(clock)
 
     def _polish(self, clock: Clock) -> None:
-        greedy.polish(self.board, self.rng, self._short(clock))
+        greedy.polish(self.arrays, self.rng, self._short(clock))
 
     def _vacate(self, clock: Clock) -> None:
-        greedy.vacate(self.board, self._short(clock))
+        greedy.vacate(self.arrays, self._short(clock))
 
     def _rebuild(self, clock: Clock) -> None:
-        self.repacker.rebuild(float(self.rng.choice(_PADDINGS)), clock)
+        self.consolidator.rebuild(float(self.rng.choice(_PADDINGS)), clock)
 
     def _preemptors(self) -> list[int]:
         return [
             group
             for group in (self.placement.unplaced() if self._weakest is not None else ())
-            if self.groups[group].loose and self.rules.may_evict(self._weakest or 0, group)
+            if self.groups[group].movable and self.rules.may_evict(self._weakest or 0, group)
         ]
 
     def _preempt(self, clock: Clock) -> None:
@@ -152,12 +159,14 @@ class Explorer:
         for group in sorted(
             view.pick(waiting, len(waiting)), key=lambda g: -self.groups[g].priority
         ):
-            while clock.left and group in self.placement.absent:
+            while clock.left and group in self.placement.unassigned:
                 nodes, part = (
                     view.nearly_fitting(group, _PREEMPTION_NODES),
                     clock.part(1, _MODEL_SECONDS),
                 )
-                found = best_victims(self.judge, self.placement, group, part, self._seed(), nodes)
+                found = best_victims(
+                    self.evaluator, self.placement, group, part, self._seed(), nodes
+                )
                 clock.spend(0.002)
                 if not self._attempt(found.change):
                     break
@@ -168,19 +177,21 @@ class Explorer:
         while clock.left and (focus := neighbourhood(view)):
             groups, nodes = view.widen(focus, round(2 + 3 * memory.size), round(24 * memory.size))
             cells = list(open_cells(self.rules, self.placement, groups, nodes))
-            problem = Subproblem(self.rules, self.placement, cells, self.guard.banned)
+            problem = Subproblem(self.rules, self.placement, cells, self.move_check.banned)
             clock.spend(0.002 + 5e-5 * len(cells))
             change, proven = Combiner(problem, self._seed()).solve(clock.part(1, _MODEL_SECONDS))
             memory.size = float(np.clip(memory.size * (1.05 if proven else 0.93), 0.4, 3))
             self._attempt(change)
 
     def _attempt(self, change: Change | None) -> bool:
-        if not change or gridlocks(self.rules, self.placement, change, self.guard.unwieldy):
+        if not change or deadlocks(
+            self.rules, self.placement, change, self.move_check.has_no_spare_node
+        ):
             return False
-        if not self.judge.attempt(self.placement, change):
+        if not self.evaluator.attempt(self.placement, change):
             return False
         self.changes.append(change)
-        self._board = None
+        self._arrays = None
         return True
 
     def _seed(self) -> int:

@@ -8,7 +8,7 @@ import numpy as np
 
 from kubeplace.models.placement import Cell, Placement, Scope
 from kubeplace.optimizer.problem.rules import UNIT, Rules
-from kubeplace.optimizer.waves.deadlocks import unwieldy_groups
+from kubeplace.optimizer.waves.deadlocks import groups_without_spare_node
 from kubeplace.optimizer.waves.steps import NOWHERE
 from kubeplace.plugins.base import Plugin
 from kubeplace.plugins.costs.node_cost import NodeCost
@@ -28,14 +28,14 @@ class _Watch(NamedTuple):
     costers: list[Plugin]
 
 
-class Guard:
+class MoveCheck:
     def __init__(self, rules: Rules, banned: Container[Cell]) -> None:
         self.rules, self.banned = rules, banned
         self.soft = [p for p in rules.weights if not p.breaks_ties and not isinstance(p, NodeCost)]
         # What the input breaks may be mended, and must then not creep back.
         self._broken = {(p, group) for p, violation in rules.broken for group in violation.groups}
         self.watch = cache(self._watch)
-        self.unwieldy = unwieldy_groups(rules)
+        self.has_no_spare_node = groups_without_spare_node(rules)
         # Spread and spot rules treat the nodes of one zone and capacity type alike: one kind.
         kinds: dict[object, int] = {}
         numbers = [kinds.setdefault((n.zone, n.is_spot), len(kinds)) for n in rules.cluster.nodes]

@@ -53,7 +53,9 @@ class Surroundings:
     def widen(self, focus: Focus, nodes: int, groups: int) -> Focus:
         """Add nodes with room that the pods there may enter, and groups that run on any of them."""
         placement, facts = self.placement, self.cluster.groups
-        residents = [g for node in focus.nodes for g in placement.groups_on[node] if facts[g].loose]
+        residents = [
+            g for node in focus.nodes for g in placement.groups_on[node] if facts[g].movable
+        ]
         allowed = self.rules.mask(self.pick(residents, 1)[0]) if residents else self.in_use
         chosen = dict.fromkeys(focus.nodes)
         for turn in range(2 * nodes):
@@ -65,23 +67,23 @@ class Surroundings:
             group
             for node in chosen
             for group in placement.groups_on[node]
-            if facts[group].loose or facts[group].evictable
+            if facts[group].movable or facts[group].evictable
         ]
         opened = dict.fromkeys(focus.groups) | dict.fromkeys(self.pick(others, len(others)))
         return Focus(list(opened)[: max(groups, len(focus.groups))], list(chosen))
 
 
-def around_absent(view: Surroundings) -> Focus | None:
+def around_unassigned(view: Surroundings) -> Focus | None:
     """A pod that waits or was evicted, and nodes where it could run."""
-    groups, absent = view.cluster.groups, view.placement.absent
-    waiting = [group for group in absent if groups[group].loose or groups[group].evictable]
+    groups, unassigned = view.cluster.groups, view.placement.unassigned
+    waiting = [group for group in unassigned if groups[group].movable or groups[group].evictable]
     if not waiting:
         return None
     group = max(view.pick(waiting, 2), key=lambda g: (groups[g].pending, groups[g].priority))
     homes = [
         n for n, count in groups[group].origin.items() if view.placement.count(group, n) < count
     ]
-    nodes = view.pick(homes, 1) + (view.nearly_fitting(group, 2) if groups[group].loose else [])
+    nodes = view.pick(homes, 1) + (view.nearly_fitting(group, 2) if groups[group].movable else [])
     bound = [g for node in nodes for g in view.placement.groups_on[node] if groups[g].pending]
     return Focus([group, *view.pick(waiting, 3), *view.pick(bound, 6)], nodes)
 
@@ -96,11 +98,11 @@ def around_violation(view: Surroundings) -> Focus | None:
     if not troubles:
         return None
     groups, nodes = troubles[view.rng.integers(len(troubles))]
-    loose = view.pick([group for group in sorted(groups) if cluster.groups[group].loose], 8)
-    hosts = sorted(nodes or {node for group in loose for node in placement.nodes_of[group]})
-    if not loose:
+    movable = view.pick([group for group in sorted(groups) if cluster.groups[group].movable], 8)
+    hosts = sorted(nodes or {node for group in movable for node in placement.nodes_of[group]})
+    if not movable:
         return Focus([], [])
-    return Focus(loose, view.pick(hosts, 4) + view.nearly_fitting(loose[0], 3))
+    return Focus(movable, view.pick(hosts, 4) + view.nearly_fitting(movable[0], 3))
 
 
 def around_price(view: Surroundings) -> Focus | None:
@@ -110,8 +112,8 @@ def around_price(view: Surroundings) -> Focus | None:
         1
     )
     for node in view.draw(view.in_use * (waste + 1) ** 2, 8):
-        holders = [g for g in placement.groups_on[node] if cluster.groups[g].holds_node]
-        if node not in cluster.kept and all(cluster.groups[group].loose for group in holders):
+        holders = [g for g in placement.groups_on[node] if cluster.groups[g].blocks_scale_down]
+        if node not in cluster.kept and all(cluster.groups[group].movable for group in holders):
             cheaper = ~view.in_use & (cluster.prices < cluster.prices[node])
             return Focus(holders[:40], [node, *view.draw(cheaper * 1.0, 1)])
     return None

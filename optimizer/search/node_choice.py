@@ -14,7 +14,7 @@ from kubeplace.optimizer.node_selection.covering import Floats, choose, relax
 from kubeplace.optimizer.node_selection.pools import Confined, Pools
 from kubeplace.optimizer.problem.clock import Clock
 from kubeplace.optimizer.problem.rules import UNIT
-from kubeplace.optimizer.search.pod_arrays import Board
+from kubeplace.optimizer.search.pod_arrays import PodArrays
 from kubeplace.optimizer.waves.steps import NOWHERE
 from kubeplace.plugins.base import Plugin
 
@@ -26,60 +26,60 @@ _MARGINAL_NODES, _MARGINAL_ALIKE = 48, 3
 _ROUNDING_SECONDS = 0.08
 
 
-class Fleet:
+class NodeChoice:
     """A covering problem: rows of `supply[row, node]` and `need[row]`, for the wanted items."""
 
-    def __init__(self, board: Board, wanted: Mask) -> None:
-        self.board, nodes = board, board.nodes
-        placed = np.flatnonzero(board.node[: board.items] != NOWHERE)
-        hosts = board.node[placed]
-        self.held = np.array(board.held)
+    def __init__(self, arrays: PodArrays, wanted: Mask) -> None:
+        self.arrays, nodes = arrays, arrays.nodes
+        placed = np.flatnonzero(arrays.node[: arrays.items] != NOWHERE)
+        hosts = arrays.node[placed]
+        self.held = np.array(arrays.held)
         # A pod that may enter no other node, as with a local volume, holds its own.
         others = (
-            board.allowed[:, :nodes].sum(1)[board.mask[placed]]
-            - board.allowed[board.mask[placed], hosts]
+            arrays.allowed[:, :nodes].sum(1)[arrays.mask[placed]]
+            - arrays.allowed[arrays.mask[placed], hosts]
         )
         self.held[hosts[(others == 0) & wanted[placed]]] = True
-        self.capacity = board.capacity()[:, :nodes]
-        self.load = self.capacity - board.free[:, :nodes]
+        self.capacity = arrays.capacity()[:, :nodes]
+        self.load = self.capacity - arrays.free[:, :nodes]
         self.replicas = np.bincount(
-            board.group[: board.items][wanted], minlength=len(board.cluster.groups)
+            arrays.group[: arrays.items][wanted], minlength=len(arrays.cluster.groups)
         )
         groups = np.flatnonzero(self.replicas).tolist()
-        own = [Confined(g, board.rules.mask(g), self.replicas[g]) for g in groups]
-        self.shares = [self._shares(plugin) for plugin in board.rules.plugins]
+        own = [Confined(g, arrays.rules.mask(g), self.replicas[g]) for g in groups]
+        self.shares = [self._shares(plugin) for plugin in arrays.rules.plugins]
         self.pools = Pools(
-            board.cluster,
-            board.cluster.requests,
+            arrays.cluster,
+            arrays.cluster.requests,
             own + [s for shares in self.shares for s in shares],
         )
         self.entry = np.zeros(len(self.replicas), dtype=np.int64)  # each group's own, in `pools`
         self.entry[groups] = np.arange(len(groups))
-        need = self._need(len(own))[:, board.resources]
+        need = self._need(len(own))[:, arrays.resources]
         self.pool, self.resource = np.nonzero(need)
         self.need: Floats = need[self.pool, self.resource]
         self.supply: Floats = self.pools.nodes[self.pool] * self.capacity[self.resource]
-        self.supply[:, board.sealed[:nodes]] = 0
+        self.supply[:, arrays.sealed[:nodes]] = 0
         # Pods that run where they could not enter need no other room while their node stays.
-        for item in placed[~board.allowed[board.mask[placed], hosts] & wanted[placed]].tolist():
-            self.supply[:, board.node[item]] += self.claim(item)
+        for item in placed[~arrays.allowed[arrays.mask[placed], hosts] & wanted[placed]].tolist():
+            self.supply[:, arrays.node[item]] += self.claim(item)
 
     def claim(self, item: int) -> Floats:
         """By row, what one wanted item adds to the need."""
-        inside = self.pools.contains[self.pool, self.entry[self.board.group[item]]]
-        claim: Floats = inside * self.board.size[self.resource, item]
+        inside = self.pools.contains[self.pool, self.entry[self.arrays.group[item]]]
+        claim: Floats = inside * self.arrays.size[self.resource, item]
         return claim
 
     def _shares(self, plugin: Plugin) -> list[Confined]:
         narrowed: dict[tuple[int, int], tuple[Mask, Mask]] = {}  # holds on to what its ids name
         shares = []
-        for group, nodes, replicas in plugin.shares(self.board.placement):
+        for group, nodes, replicas in plugin.shares(self.arrays.placement):
             if (
                 replicas := replicas
                 * self.replicas[group]
-                // len(self.board.cluster.groups[group].pods)
+                // len(self.arrays.cluster.groups[group].pods)
             ):
-                mask = self.board.rules.mask(group)
+                mask = self.arrays.rules.mask(group)
                 if (key := (id(nodes), id(mask))) not in narrowed:
                     narrowed[key] = (nodes & mask, nodes)
                 shares.append(Confined(group, narrowed[key][0], replicas))
@@ -99,7 +99,7 @@ class Fleet:
 
     def _slot_rows(self) -> list[tuple[int, Mask]]:
         """Return how many nodes of which sets it takes to keep pods apart, the most first."""
-        rules = self.board.rules
+        rules = self.arrays.rules
         shares = defaultdict(list)
         for share in chain.from_iterable(self.shares):
             shares[share.group].append(share)
@@ -118,53 +118,53 @@ class Fleet:
     @cached_property
     def _further_rows(self) -> tuple[list[Floats], list[float]]:
         """Enough nodes for pods that keep apart, and enough pods left at home for --max-moves."""
-        board, rules, slots = self.board, self.board.rules, self._slot_rows()
+        arrays, rules, slots = self.arrays, self.arrays.rules, self._slot_rows()
         supply = [mask.astype(np.float64) for _, mask in slots]
         need = [float(count) for count, _ in slots]
         if (limit := rules.options.max_moves) is not None:
             supply.append(self._residents())
-            need.append(float((~board.pending[: board.items]).sum() - limit))
+            need.append(float((~arrays.pending[: arrays.items]).sum() - limit))
         return supply, need
 
     def _residents(self) -> Floats:
         """By node, the pods that need no move if it stays; an emptied one gets its own back."""
-        board = self.board
-        homes, hosts = board.home[: board.items], board.node[: board.items]
-        at_home = (homes != NOWHERE) & ((homes == hosts) | ~board.in_use()[homes])
-        residents = np.bincount(homes[at_home], minlength=board.nodes).astype(np.float64)
-        residents[list(board.cluster.drain)] = 0
+        arrays = self.arrays
+        homes, hosts = arrays.home[: arrays.items], arrays.node[: arrays.items]
+        at_home = (homes != NOWHERE) & ((homes == hosts) | ~arrays.in_use()[homes])
+        residents = np.bincount(homes[at_home], minlength=arrays.nodes).astype(np.float64)
+        residents[list(arrays.cluster.drain)] = 0
         return residents
 
     def costs(self, rng: Generator) -> Floats:
         """By node, what keeping it costs an hour, less the moves that it saves."""
-        board = self.board
+        arrays = self.arrays
         fullness = (self.load / np.maximum(1, self.capacity)).max(0)
         # Among equals keep the fuller node, which leaves less to repack; noise varies the tries.
-        prices = board.prices * (1 - 0.004 * fullness - 0.001 * rng.random(board.nodes))
-        homes = board.home[: board.items]
-        moves = _MOVES_PER_DISPLACED * np.bincount(homes[homes != NOWHERE], minlength=board.nodes)
-        costs: Floats = prices + self._tolls() - board.move_cost * moves
+        prices = arrays.prices * (1 - 0.004 * fullness - 0.001 * rng.random(arrays.nodes))
+        homes = arrays.home[: arrays.items]
+        moves = _MOVES_PER_DISPLACED * np.bincount(homes[homes != NOWHERE], minlength=arrays.nodes)
+        costs: Floats = prices + self._per_pod_costs() - arrays.move_cost * moves
         return costs
 
-    def _tolls(self) -> Floats:
+    def _per_pod_costs(self) -> Floats:
         """Estimate the costs that every pod pays for being on a node, for a full node."""
-        board, placement = self.board, self.board.placement
+        arrays, placement = self.arrays, self.arrays.placement
         groups = np.flatnonzero(self.replicas).tolist()
-        tolls = np.zeros(board.nodes)
-        for plugin in board.guard.soft:
+        per_pod_costs = np.zeros(arrays.nodes)
+        for plugin in arrays.move_check.soft:
             if groups and all(map(plugin.concerns, groups)):
-                for node in range(board.nodes):
+                for node in range(arrays.nodes):
                     group = groups[node % len(groups)]
                     scope = Scope((group,), (node,))
                     before = plugin.cost(placement, scope)
                     placement.add(group, node)
-                    tolls[node] += board.rules.weights[plugin] * (
+                    per_pod_costs[node] += arrays.rules.weights[plugin] * (
                         plugin.cost(placement, scope) - before
                     )
                     placement.add(group, node, -1)
-        mean = board.size[:, : board.items].mean(1)
-        pods = np.average(self.capacity / mean[:, None], axis=0, weights=board.scarcity**4)
-        result: Floats = tolls / UNIT * pods
+        mean = arrays.size[:, : arrays.items].mean(1)
+        pods = np.average(self.capacity / mean[:, None], axis=0, weights=arrays.scarcity**4)
+        result: Floats = per_pod_costs / UNIT * pods
         return result
 
     def choose(self, need: Floats, costs: Floats, keep: Mask, among: Mask, clock: Clock) -> Mask:
@@ -172,13 +172,13 @@ class Fleet:
         more_supply, more_need = self._further_rows
         supply, need = np.vstack([self.supply, *more_supply]), np.append(need, more_need)
         among = among.copy()
-        among[list(self.board.cluster.drain)] = False
+        among[list(self.arrays.cluster.drain)] = False
         fleet = keep | self.held | (among & (costs <= 0))
         open_ = np.flatnonzero(among & ~fleet)
         if len(open_):
             need = need - supply[:, fleet].sum(1)
             fleet[open_] = _rounded(supply[:, open_], need, costs[open_], clock)
-        clock.spend(0.01 + 2e-5 * self.board.nodes)
+        clock.spend(0.01 + 2e-5 * self.arrays.nodes)
         return np.append(fleet, False)
 
 

@@ -20,7 +20,7 @@ class _Record:
 
 
 @dataclass
-class Agenda:
+class OperatorSelection:
     records: dict[str, _Record] = field(default_factory=dict)
     now: float = 0
 

@@ -9,15 +9,15 @@ from numpy.typing import NDArray
 from kubeplace.models.cluster import MICRO
 from kubeplace.models.placement import Cell, Change, Placement
 from kubeplace.optimizer.node_selection.covering import Floats, Ints
-from kubeplace.optimizer.problem.objective import Judge
+from kubeplace.optimizer.problem.objective import Evaluator
 from kubeplace.optimizer.problem.rules import UNIT, WEIGHT
-from kubeplace.optimizer.search.move_check import Guard, Shift
+from kubeplace.optimizer.search.move_check import MoveCheck, Shift
 from kubeplace.optimizer.waves.steps import NOWHERE
 
 _AMPLE = 1e18
 
 
-class Board:
+class PodArrays:
     """An item is one pod that may be moved or bound. Unlike a plan, a board may overfill nodes.
 
     Arrays by node have one more entry, which NOWHERE indexes: the place of unplaced pods.
@@ -25,10 +25,14 @@ class Board:
     """
 
     def __init__(
-        self, judge: Judge, guard: Guard, placement: Placement, on_commit: Callable[[Change], None]
+        self,
+        evaluator: Evaluator,
+        move_check: MoveCheck,
+        placement: Placement,
+        on_commit: Callable[[Change], None],
     ) -> None:
-        self.judge, self.guard, self.placement = judge, guard, placement
-        self.rules, self.cluster = judge.rules, judge.rules.cluster
+        self.evaluator, self.move_check, self.placement = evaluator, move_check, placement
+        self.rules, self.cluster = evaluator.rules, evaluator.rules.cluster
         self.nodes = len(self.cluster.nodes)
         self._list_items()
         self._measure()
@@ -47,10 +51,10 @@ class Board:
     def _list_items(self) -> None:
         placement, rows = self.placement, []
         for number, group in enumerate(self.cluster.groups):
-            if group.loose and group.holds_node:
+            if group.movable and group.blocks_scale_down:
                 cells, origin = placement.nodes_of[number], group.origin
                 left = [n for n, count in origin.items() for _ in range(count - cells.get(n, 0))]
-                for node, count in (*cells.items(), (NOWHERE, placement.absent.get(number, 0))):
+                for node, count in (*cells.items(), (NOWHERE, placement.unassigned.get(number, 0))):
                     stayed = min(count, origin.get(node, 0))
                     rows += [(number, node, node)] * stayed
                     rows += [
@@ -74,7 +78,7 @@ class Board:
         free = (cluster.room - np.array(self.placement.used)).astype(np.float64)
         for node, nominees in cluster.nominated.items():
             for nominee in nominees:
-                free[node] -= cluster.requests[nominee] * self.placement.absent.get(nominee, 0)
+                free[node] -= cluster.requests[nominee] * self.placement.unassigned.get(nominee, 0)
         self.resources = np.flatnonzero(requests.any(0))
         # A node that is over its room takes nothing, and counts as just full.
         self.sealed = np.append(
@@ -126,7 +130,7 @@ class Board:
     def shift(self, moves: Sequence[tuple[int, int]], worth: float = math.inf) -> bool:
         """Send items to nodes, if the twins agree and soft costs grow by less than `worth`."""
         shifts = [Shift(self.group.item(i), self.node.item(i), target) for i, target in moves]
-        if self.guard.apply(self.placement, shifts, worth) is None:
+        if self.move_check.apply(self.placement, shifts, worth) is None:
             return False
         for item, target in moves:
             self._start.setdefault(item, self.node.item(item))
@@ -136,9 +140,9 @@ class Board:
     def soft_cost(self, item: int, target: int) -> float | None:
         """Return what a move would add to the soft costs, or None if a twin objects."""
         shifts = [Shift(self.group.item(item), self.node.item(item), target)]
-        added = self.guard.apply(self.placement, shifts, math.inf)
+        added = self.move_check.apply(self.placement, shifts, math.inf)
         if added is not None:
-            self.guard.revert(self.placement, shifts)
+            self.move_check.revert(self.placement, shifts)
         return added
 
     def _record(self, item: int, target: int) -> None:
@@ -160,7 +164,7 @@ class Board:
             else:
                 self.overfull.pop(node, None)
 
-    def was_absent(self, item: int) -> bool:
+    def was_unassigned(self, item: int) -> bool:
         return self._start.get(item, self.node.item(item)) == NOWHERE
 
     def commit(self) -> bool:
@@ -174,7 +178,7 @@ class Board:
         change = {cell: replicas for cell, replicas in change.items() if replicas}
         self.placement.apply(change, -1)
         better = bool(change) and not self.overfull
-        if better := better and self.judge.attempt(self.placement, change, admit=False):
+        if better := better and self.evaluator.attempt(self.placement, change, admit=False):
             self._on_commit(change)
         else:
             for item, start in self._start.items():
@@ -185,6 +189,6 @@ class Board:
     def undo(self) -> None:
         for item, start in self._start.items():
             shift = Shift(self.group.item(item), start, self.node.item(item))
-            self.guard.revert(self.placement, [shift])
+            self.move_check.revert(self.placement, [shift])
             self._record(item, start)
         self._start = {}

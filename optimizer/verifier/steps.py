@@ -64,7 +64,7 @@ def resolve(
         return fault(MALFORMED, f"the pod is on {node}, not on {step.from_}")
     elif step.to == node:
         return fault(MALFORMED, f"the pod is on {node} already")
-    if not (facts.evictable if step.action == "evict" else facts.loose):
+    if not (facts.evictable if step.action == "evict" else facts.movable):
         reason = facts.hold.reason if facts.hold else "is on a node that only moves may drain"
         return fault(PINNED, f"the pod is pinned: {reason}")
     if step.action == "evict" and (objection := _unjustified(rules, step, group, binds)):

@@ -12,31 +12,31 @@ from kubeplace.optimizer.waves.parking import roomiest
 _PLACES, _SAMPLE = 3, 64
 
 
-def unwieldy_groups(rules: Rules) -> Mask:
+def groups_without_spare_node(rules: Rules) -> Mask:
     """By group: its pods run, and the input has next to no node with room for one of them."""
     cluster = rules.cluster
-    unwieldy = np.zeros(len(cluster.groups), dtype=bool)
+    has_no_spare_node = np.zeros(len(cluster.groups), dtype=bool)
     free = cluster.room - rules.origin_used
     by_mask: dict[int, list[int]] = defaultdict(list)
     for number, group in enumerate(cluster.groups):
-        if group.loose and not group.pending and rules.fit:
+        if group.movable and not group.pending and rules.fit:
             by_mask[id(rules.mask(number))].append(number)
     for groups in by_mask.values():
         roomy = roomiest(rules, groups[0], _SAMPLE)
         requests = cluster.requests[groups][:, None, :]
         places = ((requests <= free[roomy]) | (requests == 0)).all(2).sum(1)
-        unwieldy[groups] = places < min(_PLACES, len(roomy) // 8 + 1)
-    return unwieldy
+        has_no_spare_node[groups] = places < min(_PLACES, len(roomy) // 8 + 1)
+    return has_no_spare_node
 
 
-def gridlocks(rules: Rules, placement: Placement, change: Change, unwieldy: Mask) -> bool:
+def deadlocks(rules: Rules, placement: Placement, change: Change, has_no_spare_node: Mask) -> bool:
     """Whether the change's unwieldy pods block one another, even with all others out of the way."""
     cluster = rules.cluster
     free = {node: cluster.room[node] - placement.used[node] for _, node in change}
     sources: dict[int, list[int]] = defaultdict(list)
     targets = []
     for (group, node), replicas in change.items():
-        if not unwieldy[group]:
+        if not has_no_spare_node[group]:
             free[node] -= min(0, replicas) * cluster.requests[group]
         elif replicas < 0:
             sources[group] += [node] * -replicas

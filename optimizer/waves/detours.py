@@ -7,14 +7,14 @@ from collections.abc import Iterator, Mapping
 from kubeplace.models.placement import Cell, Placement
 from kubeplace.optimizer.problem.clock import Clock
 from kubeplace.optimizer.problem.rules import Rules
-from kubeplace.optimizer.waves.sequencer import Route
+from kubeplace.optimizer.waves.sequencer import Schedule
 from kubeplace.optimizer.waves.steps import NOWHERE, Task, list_tasks
 
 _MOST_STATES = 300  # whose steps are tried, the nearest to the end state first
 _SECONDS_PER_STEP = 5e-5
 
 
-def find_detour(rules: Rules, end: Placement, clock: Clock) -> Route | None:
+def find_detour(rules: Rules, end: Placement, clock: Clock) -> Schedule | None:
     """Any pod may move any number of times, even one that ends where it began. One step a wave."""
     tasks = list_tasks(rules, end)
     if tasks is None:
@@ -29,7 +29,9 @@ def find_detour(rules: Rules, end: Placement, clock: Clock) -> Route | None:
             break
         _, moves, _, path, gap = heapq.heappop(queue)
         if not gap:
-            return Route([[task] for task in path], end.copy(), [], moves) if _park(path) else None
+            return (
+                Schedule([[task] for task in path], end.copy(), [], moves) if _park(path) else None
+            )
         for task in path:
             state.apply(_change(task))
         for task in _steps(rules, state, end, beneficiaries):
@@ -55,7 +57,7 @@ def _steps(
     rules: Rules, state: Placement, end: Placement, beneficiaries: Mapping[int, int]
 ) -> Iterator[Task]:
     groups, evicted = rules.cluster.groups, state.victims()
-    doomed = [group for group in beneficiaries if evicted.get(group, 0) < end.absent[group]]
+    doomed = [group for group in beneficiaries if evicted.get(group, 0) < end.unassigned[group]]
     for number, group in enumerate(groups):
         if group.pending:
             # Its victims go first, so that each eviction precedes its bind.
@@ -72,7 +74,7 @@ def _steps(
                 yield Task(number, source, NOWHERE, beneficiaries[number])
             state.add(number, source, -1)
             barred = {source, *(group.origin if group.resident else ())}
-            nodes = (node for node in rules.whole.nodes if group.loose and node not in barred)
+            nodes = (node for node in rules.whole.nodes if group.movable and node not in barred)
             targets = [node for node in nodes if rules.admits(state, number, node)]
             state.add(number, source)
             yield from (Task(number, source, target) for target in targets)

@@ -22,7 +22,7 @@ _SPARE_NODES = 6
 _LATE_STALLS = 20  # untangling more than this is given up when time is out
 
 
-class Route(NamedTuple):
+class Schedule(NamedTuple):
     waves: list[list[Task]]
     reached: Placement
     stuck: list[Task]
@@ -35,7 +35,7 @@ class Route(NamedTuple):
         return all(task.beneficiary in bound for task in tasks if task.target == NOWHERE)
 
 
-def sequence(rules: Rules, end: Placement, clock: Clock) -> Route | None:
+def sequence(rules: Rules, end: Placement, clock: Clock) -> Schedule | None:
     """Go as far towards `end` as steps can. Returns None if one of its victims has no reason."""
     tasks = list_tasks(rules, end)
     if tasks is None:
@@ -59,8 +59,8 @@ def sequence(rules: Rules, end: Placement, clock: Clock) -> Route | None:
     return best
 
 
-def _rank(route: Route) -> tuple[int, int]:
-    return len(route.stuck), route.moves
+def _rank(schedule: Schedule) -> tuple[int, int]:
+    return len(schedule.stuck), schedule.moves
 
 
 class _Attempt:
@@ -92,7 +92,7 @@ class _Attempt:
         most = min(len(tasks), _GUESSED_PARKINGS) if rng else len(tasks)
         self.parkings_left = most if limit is None else min(most, limit - moves)
 
-    def run(self) -> Route:
+    def run(self) -> Schedule:
         waves = []
         if self.rng:
             self.rng.shuffle(self.todo)
@@ -121,7 +121,7 @@ class _Attempt:
                 elif task.target == NOWHERE and (budget := self.groups[task.group].budget):
                     self.allowances[budget] -= 1
         moves = sum(NOWHERE not in (task.source, task.target) for wave in waves for task in wave)
-        return Route(waves, self.state, self.todo, moves)
+        return Schedule(waves, self.state, self.todo, moves)
 
     def _survey(self) -> None:
         self.receiving = {task.target for task in self.todo} - {NOWHERE}

@@ -34,7 +34,7 @@ def list_tasks(rules: Rules, end: Placement, rng: Random | None = None) -> list[
     tasks = [Task(group, NOWHERE, node) for group in bound for node in targets[group]]
     for group, nodes in sources.items():
         nodes.sort(key=lambda node: rng.random() if rng else node not in receiving)
-        evicted = end.absent.get(group, 0)
+        evicted = end.unassigned.get(group, 0)
         for node in nodes[:evicted]:
             beneficiary = _beneficiary(rules, end, bound, group, node)
             if beneficiary is None:

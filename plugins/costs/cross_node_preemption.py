@@ -45,8 +45,10 @@ class CrossNodePreemption(BuiltIn):
 
     def violations(self, placement: Placement, scope: Scope) -> Iterator[Violation]:
         groups = self.cluster.groups
-        for budget in {groups[g].budget or "" for g in scope.groups if g in placement.absent}:
-            evicted = sum(placement.absent.get(group, 0) for group in self.covered.get(budget, ()))
+        for budget in {groups[g].budget or "" for g in scope.groups if g in placement.unassigned}:
+            evicted = sum(
+                placement.unassigned.get(group, 0) for group in self.covered.get(budget, ())
+            )
             if evicted and evicted > (allowed := self.cluster.allowances[budget]):
                 reason = f"{evicted} evictions, the budget allows {allowed}"
                 yield Violation(budget, budget, reason, evicted - allowed, self.covered[budget])
@@ -83,7 +85,8 @@ class CrossNodePreemption(BuiltIn):
     def victims(self, fragment: Fragment) -> dict[int, Expr]:
         """Return how many are evicted of each open group that may lose any."""
         return {
-            group: absent
-            for group, absent in fragment.absent.items()
-            if not self.cluster.groups[group].pending and (not isinstance(absent, int) or absent)
+            group: unassigned
+            for group, unassigned in fragment.unassigned.items()
+            if not self.cluster.groups[group].pending
+            and (not isinstance(unassigned, int) or unassigned)
         }

@@ -56,5 +56,5 @@ class NodeResourcesAllocatable(BuiltIn):
 
     def encode(self, fragment: Fragment) -> None:
         for (group, node), count in fragment.count.items():
-            if self.cluster.groups[group].holds_node:
+            if self.cluster.groups[group].blocks_scale_down:
                 fragment.charge(self.per_pod[node] * count)

@@ -40,7 +40,11 @@ class OndemandSpotBalancer(BuiltIn):
         kinds = Topology("capacity type", ["on-demand", "spot"], self.spot.astype(np.int64))
         members: dict[Owner, list[int]] = defaultdict(list)
         for number, group in enumerate(cluster.groups):
-            if group.workload in cluster.snapshot.workloads and group.holds_node and group.workload:
+            if (
+                group.workload in cluster.snapshot.workloads
+                and group.blocks_scale_down
+                and group.workload
+            ):
                 members[group.workload].append(number)
         self.rule_of: dict[int, _Rule] = {}
         for owner, numbers in members.items():

@@ -36,7 +36,7 @@ class _NodePreference(BuiltIn):
         known: dict[tuple[Hashable, bytes], list[int]] = {}
         for number, group in enumerate(self.cluster.groups):
             spec = group.pods[0].spec
-            if group.holds_node and (wishes := self.wishes(spec)):
+            if group.blocks_scale_down and (wishes := self.wishes(spec)):
                 eligible = eligible_nodes(self.cluster, spec)
                 key = (wishes, np.packbits(eligible).tobytes())
                 if key not in known:

@@ -28,7 +28,7 @@ def _rules(cluster: Cluster, apart: bool) -> Iterator[_Rule]:
     for number, group in enumerate(cluster.groups):
         spec = group.pods[0].spec
         preferences = spec.preferred_anti_affinity if apart else spec.preferred_affinity
-        for preference in dict.fromkeys(preferences) if group.holds_node else ():
+        for preference in dict.fromkeys(preferences) if group.blocks_scale_down else ():
             carriers[preference].append(number)
     for (weight, term), groups in carriers.items():
         matched = [g for g in cluster.matching_term(term) if not cluster.pod(g).terminating]

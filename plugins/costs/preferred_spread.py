@@ -26,7 +26,7 @@ class PreferredSpread(BuiltIn):
         self.strays: dict[SpreadRule, Tally | None] = {}  # owners on nodes without the key
         for rule in spread_rules(cluster, hard=False):
             counted_owners = rule.owners.groups & rule.counted.groups
-            owners = [group for group in counted_owners if cluster.groups[group].holds_node]
+            owners = [group for group in counted_owners if cluster.groups[group].blocks_scale_down]
             crowded = size(cluster, rule.counted.groups) > rule.spread.max_skew
             if owners and crowded and len(rule.counted.topology.members) > 1:
                 self.strays[rule] = outside(cluster, owners, rule.counted.topology)

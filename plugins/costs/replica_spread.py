@@ -19,7 +19,7 @@ class ReplicaSpread(BuiltIn):
         cluster = self.cluster
         members: dict[Owner, list[int]] = defaultdict(list)
         for number, group in enumerate(cluster.groups):
-            if group.workload and group.holds_node:
+            if group.workload and group.blocks_scale_down:
                 members[group.workload].append(number)
         self.replicas: dict[int, Tally] = {}
         for groups in members.values():

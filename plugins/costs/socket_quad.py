@@ -150,7 +150,9 @@ class SocketQuadPlugin(BuiltIn):
                 for kind, groups in members.items()
             }
             if mixes := _mixes(sizes, most):
-                holders = (self.cluster.groups[g].holds_node for gs in members.values() for g in gs)
+                holders = (
+                    self.cluster.groups[g].blocks_scale_down for gs in members.values() for g in gs
+                )
                 in_use = fragment.in_use(node) if all(holders) else 1
                 self._charge_mixes(fragment, counts, mixes, in_use)
             else:

@@ -13,7 +13,7 @@ class NodeAffinity(BuiltIn):
         # Masks keep pods out, so only those that the input has on a wrong node can be astray.
         self.astray: dict[int, list[int]] = {}
         for number, group in enumerate(self.cluster.groups):
-            if group.holds_node and self.concerns(number):
+            if group.blocks_scale_down and self.concerns(number):
                 selected = self.mask(number)
                 if nodes := [node for node in group.origin if not selected[node]]:
                     self.astray[number] = nodes

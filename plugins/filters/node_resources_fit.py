@@ -67,7 +67,7 @@ class NodeResourcesFit(BuiltIn):
         if fragment.strict((node, resource)):
             fixed = fragment.fixed.used[node][resource]
             # Tying the room to the node's use is what lets the solver bound the price.
-            holders = all(cluster.groups[group].holds_node for group, _ in entering)
+            holders = all(cluster.groups[group].blocks_scale_down for group, _ in entering)
             in_use = fragment.in_use(node) if holders else 1
             model.add(load - fixed <= (allocatable - fixed) * in_use)
         else:

@@ -47,19 +47,21 @@ class PodAntiAffinity(Exclusion):
         if (misread := widest(term)) is not term:
             shunned = cluster.tally(cluster.matching_term(misread), topology)
         for group in owners:
-            self.foes[group][shunned] = f"avoids pods with {term.selector}, and there is one in"
+            self.conflicts[group][shunned] = (
+                f"avoids pods with {term.selector}, and there is one in"
+            )
         subject = cluster.groups[owners[0]].subject
         for group in avoided:
-            self.foes[group].setdefault(owning, f"the anti-affinity of {subject} closes")
+            self.conflicts[group].setdefault(owning, f"the anti-affinity of {subject} closes")
 
     def refusal(self, placement: Placement, group: int, node: int) -> str | None:
-        for foes, reason in self.foes[group].items():
-            domain = foes.topology.domain[node]
-            if domain in placement.counts(foes):
-                return f"{reason} {foes.topology.describe(domain)}"
+        for conflicts, reason in self.conflicts[group].items():
+            domain = conflicts.topology.domain[node]
+            if domain in placement.counts(conflicts):
+                return f"{reason} {conflicts.topology.describe(domain)}"
         return None
 
     def overlooks_nominees(self, placement: Placement, group: int) -> bool:
         spec = self.cluster.pod(group).spec
         terms = spec.affinity or spec.anti_affinity
-        return not terms and not any(map(placement.counts, self.foes[group]))
+        return not terms and not any(map(placement.counts, self.conflicts[group]))

@@ -94,7 +94,9 @@ class PodTopologySpread(BuiltIn):
         nominees = sum(
             other.namespace == pod.namespace and other.spec.priority >= pod.spec.priority
             for nominee in cluster.nominated[node]
-            if nominee != group and nominee in placement.absent and (other := cluster.pod(nominee))
+            if nominee != group
+            and nominee in placement.unassigned
+            and (other := cluster.pod(nominee))
         )
         for spread in pod.spec.spread:
             if spread.hard and spread.selector == Selector() and nominees >= spread.max_skew:

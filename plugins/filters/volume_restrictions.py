@@ -33,4 +33,4 @@ class VolumeRestrictions(Exclusion):
 
     def overlooks_nominees(self, placement: Placement, group: int) -> bool:
         inline = self.cluster.pod(group).spec.inline_disks
-        return not inline and not any(map(placement.counts, self.foes[group]))
+        return not inline and not any(map(placement.counts, self.conflicts[group]))

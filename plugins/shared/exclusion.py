@@ -28,7 +28,7 @@ class Exclusion(BuiltIn):
         self.rules: list[_Rule] = []
         self.rules_of: dict[int, list[int]] = defaultdict(list)
         # For each group, the pods that it may not join, and how to say so.
-        self.foes: dict[int, dict[Tally, str]] = defaultdict(dict)
+        self.conflicts: dict[int, dict[Tally, str]] = defaultdict(dict)
 
     def add_rule(self, owners: Tally, avoided: Tally, clash: str) -> None:
         """Either all the owners are avoided too, or none is. The caller fills in `foes`."""
@@ -46,26 +46,26 @@ class Exclusion(BuiltIn):
         owning, using = cluster.tally(owners, within), cluster.tally(users, within)
         self.add_rule(owning, using, f"another pod that uses {thing}")
         for group in users:
-            foes = using if group in owning.groups else owning
-            self.foes[group].setdefault(foes, f"{thing} is in use")
+            conflicts = using if group in owning.groups else owning
+            self.conflicts[group].setdefault(conflicts, f"{thing} is in use")
 
     def concerns(self, group: int) -> bool:
-        return group in self.foes
+        return group in self.conflicts
 
     def _touched(self, groups: Iterable[int]) -> list[int]:
         return sorted({number for group in groups for number in self.rules_of.get(group, ())})
 
     def refusal(self, placement: Placement, group: int, node: int) -> str | None:
-        for foes, reason in self.foes[group].items():
-            if foes.topology.domain[node] in placement.counts(foes):
+        for conflicts, reason in self.conflicts[group].items():
+            if conflicts.topology.domain[node] in placement.counts(conflicts):
                 return reason
         return None
 
     def blockers(self, placement: Placement, group: int, node: int) -> list[Blockers]:
         return [
-            Blockers(foes, count)
-            for foes in self.foes[group]
-            if (count := placement.counts(foes).get(foes.topology.domain[node]))
+            Blockers(conflicts, count)
+            for conflicts in self.conflicts[group]
+            if (count := placement.counts(conflicts).get(conflicts.topology.domain[node]))
         ]
 
     def violations(self, placement: Placement, scope: Scope) -> Iterator[Violation]:

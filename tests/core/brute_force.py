@@ -11,7 +11,7 @@ class End(NamedTuple):
     cells: frozenset
     tiers: tuple
     victims: Counter  # by priority
-    absent: dict
+    unassigned: dict
     moves: int
     price: int
 
@@ -19,12 +19,12 @@ class End(NamedTuple):
 def _choices(rules, number):
     """Yield each way to spread a group over the nodes, with some of its pods left out or none."""
     group, mask = rules.cluster.groups[number], rules.mask(number)
-    nodes = [n for n in rules.whole.nodes if n in group.origin or (group.loose and mask[n])]
+    nodes = [n for n in rules.whole.nodes if n in group.origin or (group.movable and mask[n])]
     strongest = [g for level in levels(rules).values() for g in level]
     optional = group.pending or any(rules.may_evict(number, pod) for pod in strongest)
     for places in combinations_with_replacement(nodes + [None] * optional, len(group.pods)):
         counts = Counter(node for node in places if node is not None)
-        if group.loose or all(count <= group.origin[node] for node, count in counts.items()):
+        if group.movable or all(count <= group.origin[node] for node, count in counts.items()):
             yield counts
 
 
@@ -60,7 +60,7 @@ def end_states(rules):
                     _cells(state),
                     tiers(rules, state),
                     evicted,
-                    dict(state.absent),
+                    dict(state.unassigned),
                     state.moves,
                     sum(prices),
                 )
@@ -83,25 +83,33 @@ def best(rules, ends):
 
     def rightful(end):
         earned = all(p < free_below or count <= needed[p] for p, count in end.victims.items())
-        return earned and all(left_out(rules, end, meek) >= least for meek, least in provisos)
+        return earned and all(
+            left_out(rules, end, non_preempting) >= least for non_preempting, least in provisos
+        )
 
     ends = _keep_least(ends, lambda end: end.tiers[0], rightful)
     for turn, (priority, groups) in enumerate(levels(rules).items()):
         if free_below > -float("inf"):
             victims = min(filter(rightful, ends), key=lambda end: end.tiers[2]).victims
             needed, free_below = needed | victims, -float("inf")
-        if meek := [group for group in groups if not rules.cluster.pod(group).spec.preempts]:
-            least = _least(ends, lambda end, meek=meek: left_out(rules, end, meek), rightful)
-            provisos.append((meek, least))
-        if meek != groups:
+        if non_preempting := [
+            group for group in groups if not rules.cluster.pod(group).spec.preempts
+        ]:
+            least = _least(
+                ends,
+                lambda end, non_preempting=non_preempting: left_out(rules, end, non_preempting),
+                rightful,
+            )
+            provisos.append((non_preempting, least))
+        if non_preempting != groups:
             free_below = priority
         ends = _keep_least(ends, lambda end, turn=turn: end.tiers[1][turn], rightful)
     first = min(filter(rightful, ends), key=lambda end: end.tiers[2])
     # Once the victims are settled, any room that they leave over is for everyone.
     while provisos:
-        meek, least = provisos.pop()
-        groups = levels(rules)[rules.cluster.groups[meek[0]].priority]
-        strong, most = set(groups) - set(meek), left_out(rules, first, groups) - least
+        non_preempting, least = provisos.pop()
+        groups = levels(rules)[rules.cluster.groups[non_preempting[0]].priority]
+        strong, most = set(groups) - set(non_preempting), left_out(rules, first, groups) - least
         ends = [end for end in ends if left_out(rules, end, strong) <= most]
     ends = [end for end in ends if rightful(end) and end.tiers[2] <= first.tiers[2]]
     return _keep_least(ends, lambda end: end.tiers)
@@ -110,7 +118,7 @@ def best(rules, ends):
 def fewest_moves(rules, goals, most_states=20_000):
     """Return how few moves lead to one of these end states, or None if no steps do."""
     cluster, wanted = rules.cluster, {goal.cells for goal in goals}
-    evictable = {g for goal in goals for g in goal.absent if not cluster.groups[g].pending}
+    evictable = {g for goal in goals for g in goal.unassigned if not cluster.groups[g].pending}
     queue, seen = deque([(rules.origin, 0)]), set()
     while queue and len(seen) < most_states:
         state, moves = queue.popleft()
@@ -130,7 +138,7 @@ def _after_one_step(rules, state, evictable):
             n for g, n in state.victims().items() if cluster.groups[g].budget == group.budget
         )
         if group.pending:
-            sources = [None] if number in state.absent else []
+            sources = [None] if number in state.unassigned else []
         elif group.budget and spent >= cluster.allowances[group.budget]:
             continue
         else:
@@ -141,7 +149,7 @@ def _after_one_step(rules, state, evictable):
                 lifted.add(number, source, -1)
                 if number in evictable:
                     yield lifted, False
-            for node in rules.whole.nodes if group.loose else ():
+            for node in rules.whole.nodes if group.movable else ():
                 back = node == source or (group.resident and node in group.origin)
                 if not back and rules.admits(lifted, number, node):
                     following = lifted.copy()

@@ -40,14 +40,14 @@ def rank(priorities):
 
 
 def left_out(rules, state, groups):
-    return sum(state.absent.get(group, 0) for group in groups)
+    return sum(state.unassigned.get(group, 0) for group in groups)
 
 
 def levels(rules):
     """Return the pending groups that may be bound, by priority, the highest first."""
     by_priority = {}
     for number, group in enumerate(rules.cluster.groups):
-        if group.pending and group.loose:
+        if group.pending and group.movable:
             by_priority.setdefault(group.priority, []).append(number)
     return dict(sorted(by_priority.items(), reverse=True))
 

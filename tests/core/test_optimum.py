@@ -32,7 +32,7 @@ def against_brute_force(objects, options):
         # Steps cannot get there, or only by detours that cost more than they are worth.
         moves = brute_force.fewest_moves(rules, best)
         assert moves is None or moves > min(goal.moves for goal in best), "a missed optimum"
-    alike = [other.price for other in ends if other.absent == end.absent]
+    alike = [other.price for other in ends if other.unassigned == end.unassigned]
     assert round(result.cost.lower_bound * MICRO) <= min([*alike, round(result.cost.after * MICRO)])
     covered = {result.status, *(step.action for step in result.steps)}
     return covered | {"drain" for step in result.steps if step.from_ in options.get("drain", ())}

@@ -20,7 +20,7 @@ LINKED = {"pending", "nominated", "priorities", "broken", "spread", "affinity", 
 def random_wave(rules, rng, size):
     """Return moves and binds that pass in the order given."""
     cluster, state, steps = rules.cluster, rules.origin.copy(), []
-    pods = [pod for group in cluster.groups if group.loose for pod in group.pods]
+    pods = [pod for group in cluster.groups if group.movable for pod in group.pods]
     for pod in rng.sample(pods, len(pods)):
         for node in rng.sample(cluster.nodes, len(cluster.nodes)):
             action = "move" if pod.node else "bind"

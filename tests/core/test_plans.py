@@ -51,7 +51,7 @@ def out_of_first_reach(case, again):
         group = cluster.groups[cluster.group_number[step.pod]]
         if step.action == "evict" and not group.evictable:
             return True  # it has left a drained node, or was pending
-        if step.action == "move" and not group.loose:
+        if step.action == "move" and not group.movable:
             return True
         state.apply(change(rules, step))
     arrivals = [

@@ -8,7 +8,7 @@ from benchmarks import preemption as benchmark
 from kubeplace.optimizer import InputError, find_candidates, load, plan, preempt
 from kubeplace.optimizer.preemption import cpsat, dfs
 from kubeplace.optimizer.problem.clock import Clock
-from kubeplace.optimizer.problem.objective import Judge
+from kubeplace.optimizer.problem.objective import Evaluator
 from tests import builders as b
 from tests.core import samples
 from tests.core.replaying import rank
@@ -206,7 +206,7 @@ def test_victims_are_found_for_one_more_replica_at_a_time():
     rules = b.compiled([node("m"), node("n"), *pods, *waiting])
     group, state = rules.cluster.group_number, rules.origin.copy()
     for host, victim in enumerate(["default/low", "default/mid"]):
-        found = cpsat.best_victims(Judge(rules), state, group["default/p-0"], Clock(60), 0)
+        found = cpsat.best_victims(Evaluator(rules), state, group["default/p-0"], Clock(60), 0)
         assert found == ({(group["default/p-0"], host): 1, (group[victim], host): -1}, True)
         state.apply(found.change)
 
@@ -230,8 +230,8 @@ def test_no_victim_for_a_pod_that_outranks_it_only_by_proxy():
 
 @pytest.mark.parametrize("priority", [1, 5, 9])
 def test_room_left_over_serves_a_pod_that_never_preempts(priority):
-    meek = b.pod("meek", None, 2, priority=priority, preemptionPolicy="Never")
-    steps = taken(node("n"), b.pod("x", "n", 4), b.pod("p", None, 2, priority=5), meek)
+    non_preempting = b.pod("meek", None, 2, priority=priority, preemptionPolicy="Never")
+    steps = taken(node("n"), b.pod("x", "n", 4), b.pod("p", None, 2, priority=5), non_preempting)
     assert steps == [("bind", "meek"), ("bind", "p"), ("evict", "x")]
 
 

@@ -4,7 +4,7 @@ import pytest
 
 from kubeplace.models.node import Taint
 from kubeplace.optimizer.problem.rules import Rules
-from kubeplace.plugins import node_ports
+from kubeplace.plugins.filters import node_ports
 from kubeplace.plugins.filters.node_volume_limits import NodeVolumeLimits
 from kubeplace.plugins.filters.pod_affinity import PodAffinity
 from kubeplace.plugins.filters.pod_topology_spread import PodTopologySpread

@@ -7,7 +7,7 @@ from ortools.sat.python import cp_model
 
 from kubeplace.models.placement import Scope
 from kubeplace.optimizer.combiner.subproblem import Subproblem
-from kubeplace.optimizer.problem.objective import Judge
+from kubeplace.optimizer.problem.objective import Evaluator
 
 
 def measures(score):
@@ -35,9 +35,9 @@ def solve_pinned(problem, placement):
     return tuple(map(solver.value, values)) if status == cp_model.OPTIMAL else None
 
 
-def twins_accept(judge, placement, cells):
-    change = {cell: n for cell, n in placement.differences(judge.rules.origin) if cell in cells}
-    return judge.score(placement) is not None and judge.admissible(placement, change)
+def twins_accept(evaluator, placement, cells):
+    change = {cell: n for cell, n in placement.differences(evaluator.rules.origin) if cell in cells}
+    return evaluator.score(placement) is not None and evaluator.admissible(placement, change)
 
 
 def shuffled(rng, problem, start):
@@ -47,7 +47,7 @@ def shuffled(rng, problem, start):
         group, target = rng.choice(list(problem.start))
         sources = [node for node in end.nodes_of[group] if (group, node) in problem.start]
         pending = cluster.groups[group].pending
-        if group in end.absent and (not sources or rng.random() < 0.7):
+        if group in end.unassigned and (not sources or rng.random() < 0.7):
             end.add(group, target)
         elif sources:
             if (pending or group in problem.victims) and rng.random() < 0.3:
@@ -56,17 +56,17 @@ def shuffled(rng, problem, start):
                 end.add(group, rng.choice(sources), -1)
                 end.add(group, target)
     # A pinned pod may be a victim, but stays where it is otherwise.
-    moved = (end.newcomers(*cell) for cell in problem.start if not cluster.groups[cell[0]].loose)
+    moved = (end.newcomers(*cell) for cell in problem.start if not cluster.groups[cell[0]].movable)
     # How many victims a subproblem may take is the search's choice, and no plugin's rule.
     most = {g: n if isinstance(n, int) else n.domain.max() for g, n in problem.victims.items()}
-    surplus = (end.absent.get(group, 0) > count for group, count in most.items())
+    surplus = (end.unassigned.get(group, 0) > count for group, count in most.items())
     return start if any(moved) or any(surplus) else end
 
 
 def compare(rules, rng, trials, exact=True):
     """Without `exact` the fragment may be the more lenient. Returns what kinds of case came up."""
-    judge, start, seen = Judge(rules), rules.origin, Counter()
-    groups = [n for n, group in enumerate(rules.cluster.groups) if group.loose or group.evictable]
+    evaluator, start, seen = Evaluator(rules), rules.origin, Counter()
+    groups = [n for n, group in enumerate(rules.cluster.groups) if group.movable or group.evictable]
     nodes = rules.whole.nodes
     whole = set(product(groups, nodes))
     for _ in range(2):  # the whole cluster, and then a part, from a valid state of the first round
@@ -79,20 +79,20 @@ def compare(rules, rng, trials, exact=True):
         for _ in range(trials):
             end = shuffled(rng, problem, origin)
             story = dict(end.differences(rules.origin)), dict(origin.differences(rules.origin))
-            found, valid = solve_pinned(problem, end), twins_accept(judge, end, problem.start)
+            found, valid = solve_pinned(problem, end), twins_accept(evaluator, end, problem.start)
             assert (found is not None) == valid or (found and not exact), story
             seen["valid" if valid else "invalid"] += 1
             if not valid:
                 continue
-            change = minus(measures(judge.score(end)), measures(judge.score(origin)))
+            change = minus(measures(evaluator.score(end)), measures(evaluator.score(origin)))
             assert minus(found, base) == change, story
             for part in (scope, Scope.of(dict(end.differences(origin)))):
-                after, before = (measures(judge.score(state, part)) for state in (end, origin))
+                after, before = (measures(evaluator.score(state, part)) for state in (end, origin))
                 assert minus(after, before) == change, story
             assert all(plugin.cost(end, rules.whole) >= 0 for plugin in rules.weights)
             seen["excess"] += change[0] != 0
             seen["cost"] += any(change[1:])
-            if twins_accept(judge, end, whole):
+            if twins_accept(evaluator, end, whole):
                 start = end
         groups = [group for group in groups if rng.random() < 0.7]
         nodes = [node for node in nodes if rng.random() < 0.75]

@@ -7,7 +7,7 @@ from collections import Counter
 import pytest
 
 from kubeplace.models.placement import Scope
-from kubeplace.optimizer.problem.objective import Judge
+from kubeplace.optimizer.problem.objective import Evaluator
 from kubeplace.plugins.base import overrides
 from kubeplace.plugins.registry import BUILT_IN
 from tests.builders import compiled
@@ -105,9 +105,9 @@ def test_an_admitted_move_breaks_nothing_unless_the_plugin_says_that_it_may(plug
     for seed in range(CLUSTERS):
         features = PLAIN | TRIALS[plugin.__name__][0]
         rules = only(plugin, random_cluster(seed, features, density=0.5))
-        judge, state = Judge(rules), rules.origin.copy()
+        evaluator, state = Evaluator(rules), rules.origin.copy()
         for group, facts in enumerate(rules.cluster.groups):
-            if facts.loose and not any(p.entangles(group) for p in rules.refusers(group)):
+            if facts.movable and not any(p.entangles(group) for p in rules.refusers(group)):
                 for source in facts.origin or [None]:
                     leaves = {} if source is None else {(group, source): -1}
                     state.apply(leaves)
@@ -115,7 +115,7 @@ def test_an_admitted_move_breaks_nothing_unless_the_plugin_says_that_it_may(plug
                         if rules.admits(state, group, target):
                             state.add(group, target)
                             scope = Scope.of([*leaves, (group, target)])
-                            assert judge.score(state, scope), (seed, group, source, target)
+                            assert evaluator.score(state, scope), (seed, group, source, target)
                             state.add(group, target, -1)
                             moves += 1
                     state.apply(leaves, -1)

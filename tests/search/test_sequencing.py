@@ -23,9 +23,9 @@ def route_to(objects, ends):
 
 
 def steps_to(objects, ends):
-    rules, route = route_to(objects, ends)
-    assert route.stuck == []
-    steps = describe_plan(rules, route, optimal=False).steps
+    rules, schedule = route_to(objects, ends)
+    assert schedule.stuck == []
+    steps = describe_plan(rules, schedule, optimal=False).steps
     return [(step.wave, step.pod.removeprefix("default/"), step.to) for step in steps]
 
 
@@ -42,8 +42,8 @@ def test_a_swap_parks_one_pod_under_its_own_name():
 
 def test_a_swap_with_nowhere_to_park_is_stuck():
     objects = [*map(b.node, "ab"), b.pod("x-0", "a", 4), b.pod("y-0", "b", 3)]
-    _, route = route_to(objects, {"x-0": "b", "y-0": "a"})
-    assert (route.waves, len(route.stuck)) == ([], 2)
+    _, schedule = route_to(objects, {"x-0": "b", "y-0": "a"})
+    assert (schedule.waves, len(schedule.stuck)) == ([], 2)
 
 
 def test_a_budgets_moves_go_before_the_eviction_that_spends_it():

@@ -59,7 +59,7 @@ def _unknown_namespaces(snapshot: Snapshot, objects: Objects) -> set[str]:
 
 def notices(snapshot: Snapshot, objects: Objects, admission: Admission) -> Iterator[str]:
     pods_of = families(snapshot)
-    without_requests, without_template, absent, running = [], [], [], []
+    without_requests, without_template, unassigned, running = [], [], [], []
     for found, workload in zip(
         objects.of(*WORKLOAD_KINDS), snapshot.workloads.values(), strict=True
     ):
@@ -72,7 +72,7 @@ def notices(snapshot: Snapshot, objects: Objects, admission: Admission) -> Itera
         elif workload.deployed:
             status = found.fields.child("status")
             if snapshot.nodes and any(map(status.data.get, ("readyReplicas", "numberReady"))):
-                absent.append(found)
+                unassigned.append(found)
         elif workload.template is None:
             without_template.append(found)
         elif workload.replicas and not workload.template.spec.requests:
@@ -88,7 +88,7 @@ def notices(snapshot: Snapshot, objects: Objects, admission: Admission) -> Itera
     yield from _notice("Workloads without a pod template make no pods", without_template)
     yield from _notice(
         "Workloads have running pods that the input lacks, so nodes look emptier than they are",
-        absent,
+        unassigned,
     )
     yield from _notice(
         "Manifests of workloads that already run add no pods, and a change in them is not planned",
