@@ -109,6 +109,8 @@ class Pod:
     nominated_node: str | None = None
     started: datetime | None = None
     resized: Resources | None = None  # what it holds on its node, where that is not spec.requests
+    name_is_generated: bool = False
+    unschedulable: bool = False  # the scheduler has found no node for it, or it is gated
     from_template: bool = False  # stands for a workload's replica that does not exist yet
 
     @property

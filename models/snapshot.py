@@ -26,6 +26,10 @@ class Workload:
     autoscaled: tuple[int, int, int] | None = None  # an HPA's minimum, current and maximum
     claim_templates: tuple[tuple[str, ClaimSpec], ...] = ()
     deployed: bool = False  # it has a status, so it comes from a cluster and not from a manifest
+    terminating: bool = False
+    stale: bool = False  # its controller has not yet seen the latest spec
+    ordered: bool = False  # a deployed StatefulSet whose podManagementPolicy is OrderedReady
+    update_revision: str = ""
 
 
 @dataclass(frozen=True, slots=True, eq=False)

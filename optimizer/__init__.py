@@ -10,12 +10,12 @@ if TYPE_CHECKING:
     from kubeplace.models.errors import InputError
     from kubeplace.optimizer.api import capacity, find_candidates, plan, preempt, verify
     from kubeplace.optimizer.executor.apply import apply
-    from kubeplace.optimizer.executor.eligibility import live_hold
     from kubeplace.optimizer.executor.manifests import manifests
     from kubeplace.optimizer.executor.rebalance import rebalance
     from kubeplace.optimizer.explainer.api import explain
     from kubeplace.optimizer.inputs import load
     from kubeplace.optimizer.kube.snapshot import snapshot
+    from kubeplace.optimizer.problem.replacement import live_hold
     from kubeplace.optimizer.scenarios.api import sweep
 
 _HOMES = {
@@ -24,7 +24,7 @@ _HOMES = {
     "capacity": "kubeplace.optimizer.api",
     "explain": "kubeplace.optimizer.explainer.api",
     "find_candidates": "kubeplace.optimizer.api",
-    "live_hold": "kubeplace.optimizer.executor.eligibility",
+    "live_hold": "kubeplace.optimizer.problem.replacement",
     "load": "kubeplace.optimizer.inputs",
     "manifests": "kubeplace.optimizer.executor.manifests",
     "plan": "kubeplace.optimizer.api",

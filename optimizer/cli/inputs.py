@@ -19,8 +19,8 @@ class Input(NamedTuple):
 
 def read_input(paths: Sequence[str] | None, kubeconfig: Path | None, context: str | None) -> Input:
     if not paths:
-        from kubeplace.optimizer.executor.eligibility import live_hold
         from kubeplace.optimizer.kube.snapshot import live_snapshot
+        from kubeplace.optimizer.problem.replacement import live_hold
 
         cluster = _for_good(live_snapshot(kubeconfig, context))
         return Input(cluster, live_hold(cluster))

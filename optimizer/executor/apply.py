@@ -19,12 +19,12 @@ from kubeplace.models.snapshot import Json, Snapshot
 from kubeplace.optimizer import api as offline
 from kubeplace.optimizer.executor import permissions
 from kubeplace.optimizer.executor.checks import check_pace, read_rules
-from kubeplace.optimizer.executor.eligibility import Survey
 from kubeplace.optimizer.executor.fence import HOW_TO_INSTALL, Fence, is_installed
 from kubeplace.optimizer.executor.outcomes import Ledger
 from kubeplace.optimizer.executor.recheck import Rechecker
 from kubeplace.optimizer.executor.reservations import Guard
 from kubeplace.optimizer.executor.rounds import Run
+from kubeplace.optimizer.executor.survey import Survey
 from kubeplace.optimizer.inputs import read_plan
 from kubeplace.optimizer.inputs.files.documents import FilePath
 from kubeplace.optimizer.kube.cancellation import Pacer, Stopped

@@ -12,7 +12,7 @@ from threading import Lock
 from typing import NamedTuple
 
 from kubeplace.models.snapshot import Json
-from kubeplace.optimizer.executor.eligibility import Scope, is_pending, own_scope
+from kubeplace.optimizer.executor.survey import Match, is_pending, own_match
 from kubeplace.optimizer.kube.cancellation import Pacer, Stopped
 from kubeplace.optimizer.kube.client import Api, ClusterError, url_path
 
@@ -55,18 +55,18 @@ def is_installed(api: Api) -> bool:
 
 
 class Fence:
-    """One run's Moves and nominations. Threads may share it, each with scopes of its own."""
+    """One run's Moves and nominations. Threads may share it, each with matches of its own."""
 
     def __init__(self, api: Api, pacer: Pacer, *, installed: bool) -> None:
         self.installed = installed
         self._api, self._pacer = api, pacer
-        self._moves: dict[Scope, _Move] = {}
-        self._nominations: dict[Scope, str] = {}
+        self._moves: dict[Match, _Move] = {}
+        self._nominations: dict[Match, str] = {}
         self._timers: dict[str, _Timer] = {}
         self._timers_lock = Lock()
 
-    def __contains__(self, scope: object) -> bool:
-        return scope in self._moves
+    def __contains__(self, match: object) -> bool:
+        return match in self._moves
 
     def sweep(self) -> None:
         """Delete the Moves of a run that died. Only the holder of the Lease can know that."""
@@ -78,47 +78,47 @@ class Fence:
                 meta = move["metadata"]
                 self._api.delete(url_path(_VERSION, "moves", meta["namespace"], meta["name"]))
 
-    def allow(self, scope: Scope, node: str | None) -> None:
-        """Let the scope's pods be bound only to `node`, or with None nowhere.
+    def allow(self, match: Match, node: str | None) -> None:
+        """Let the match's pods be bound only to `node`, or with None nowhere.
 
-        Returns once that is in force. The scope's earlier Move stays until then, leaving no gap.
+        Returns once that is in force. The match's earlier Move stays until then, leaving no gap.
         """
-        earlier = self._moves.get(scope)
+        earlier = self._moves.get(match)
         if not self.installed or (earlier and earlier.node == node):
             return
         move = _Move(f"move-{secrets.token_hex(8)}", node)
-        timer_uid = self._join_timer(scope.namespace)
+        timer_uid = self._join_timer(match.namespace)
         owner = {"apiVersion": "batch/v1", "kind": "Job", "name": TIMER_NAME, "uid": timer_uid}
         body = {
             "apiVersion": _VERSION,
             "kind": "Move",
             "metadata": {"name": move.name, "labels": MANAGED_BY, "ownerReferences": [owner]},
-            "spec": {scope.field: scope.value, **({"node": node} if node else {"hold": True})},
+            "spec": {match.field: match.value, **({"node": node} if node else {"hold": True})},
         }
         try:
-            self._create(url_path(_VERSION, "moves", scope.namespace), body)
+            self._create(url_path(_VERSION, "moves", match.namespace), body)
         except BaseException:
-            self._delete(scope.namespace, move)
+            self._delete(match.namespace, move)
             raise
-        self._moves[scope] = move
+        self._moves[match] = move
         if earlier:
-            self._delete(scope.namespace, earlier)
+            self._delete(match.namespace, earlier)
 
-    def release(self, scope: Scope) -> None:
-        """Leave the scope's pods to the scheduler."""
-        if move := self._moves.pop(scope, None):
-            self._delete(scope.namespace, move)
-        if node := self._nominations.pop(scope, None):
+    def release(self, match: Match) -> None:
+        """Leave the match's pods to the scheduler."""
+        if move := self._moves.pop(match, None):
+            self._delete(match.namespace, move)
+        if node := self._nominations.pop(match, None):
             # A nomination keeps other pods out of the room that it claims.
             with suppress(ClusterError):
-                pod = self._api.find(url_path("v1", "pods", scope.namespace, scope.value))
+                pod = self._api.find(url_path("v1", "pods", match.namespace, match.value))
                 if pod and is_pending(pod) and pod["status"].get("nominatedNodeName") == node:
                     self._set_nomination(pod, None)
 
     def nominate(self, pod: Json, node: str) -> None:
         """Have the scheduler try `node` first. A failed attempt clears this, so call it often."""
         if is_pending(pod) and pod["status"].get("nominatedNodeName") != node:
-            self._nominations[own_scope(pod)] = node
+            self._nominations[own_match(pod)] = node
             self._set_nomination(pod, node)
 
     def renew(self) -> None:
@@ -138,8 +138,8 @@ class Fence:
                     raise Stopped(f"the fence's timer could not be renewed: {error}") from None
 
     def close(self) -> None:
-        for scope in [*self._moves, *self._nominations]:
-            self.release(scope)
+        for match in [*self._moves, *self._nominations]:
+            self.release(match)
         for namespace in list(self._timers):
             self._delete_timer(namespace)
 

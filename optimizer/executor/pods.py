@@ -4,19 +4,11 @@ import secrets
 from collections.abc import Container
 
 from kubeplace.models.snapshot import Json
-from kubeplace.optimizer.executor.eligibility import (
-    Family,
-    Scope,
-    Survey,
-    controller_kind,
-    is_active,
-    key_of,
-    owner_of,
-    uid_of,
-)
-from kubeplace.optimizer.inputs.kubernetes.kinds import NODE, POD
+from kubeplace.optimizer.executor.survey import Match, Survey, is_active, key_of, owner_of, uid_of
+from kubeplace.optimizer.inputs.kubernetes.kinds import CONTROLLERS, NODE, POD
 from kubeplace.optimizer.kube.client import Api, ClusterError, url_path
 from kubeplace.optimizer.kube.lease import micro_time
+from kubeplace.optimizer.kube.snapshot import as_snapshot
 
 _OPERATORS = {
     "In": "{key} in ({values})",
@@ -77,7 +69,8 @@ class Siblings:
         self._api, self._owner = api, owner_of(pod)
         self._namespace = pod["metadata"]["namespace"]
         self._controller, self._selector = None, ""
-        if kind := controller_kind(pod):
+        wanted = (self._owner.get("apiVersion"), self._owner.get("kind"))
+        if kind := next((k for k in CONTROLLERS if (k.version, k.name) == wanted), None):
             path = url_path(kind.version, kind.resource, self._namespace, self._owner["name"])
             found = api.find(path)
             if found and uid_of(found) == self._owner["uid"]:
@@ -91,8 +84,12 @@ class Siblings:
         pods = self._api.items(path, labelSelector=self._selector)
         return [pod for pod in pods if owner_of(pod).get("uid") == self._owner["uid"]]
 
-    def family(self, fenced: Container[Scope]) -> Family:
-        return Family(self._controller, self.read(), fenced)
+    def survey(self, fenced: Container[Match]) -> Survey:
+        """Return the controller and its pods as a snapshot of their own."""
+        pods = [POD.trimmed(pod) for pod in self.read()]
+        if not pods:
+            raise Postponed(f"the pods of {self._owner['name']} are gone")
+        return Survey(as_snapshot([*filter(None, [self._controller]), *pods]), fenced)
 
 
 def _as_query(selector: Json) -> str:

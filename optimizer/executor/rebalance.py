@@ -25,11 +25,11 @@ from kubeplace.optimizer.executor.checks import (
     strings,
     within,
 )
-from kubeplace.optimizer.executor.eligibility import live_hold
 from kubeplace.optimizer.executor.fence import is_installed
 from kubeplace.optimizer.inputs.files.documents import FilePath
 from kubeplace.optimizer.kube.client import Api, ClusterError, url_path
 from kubeplace.optimizer.kube.snapshot import snapshot
+from kubeplace.optimizer.problem.replacement import live_hold
 
 log = logging.getLogger(__name__)
 

@@ -5,7 +5,8 @@ from collections.abc import Callable, Container, Mapping
 
 from kubeplace.models.results import Fault, Plan, Step, Verification
 from kubeplace.models.snapshot import Snapshot
-from kubeplace.optimizer.executor.eligibility import Obstacle, Survey
+from kubeplace.optimizer.executor.survey import Survey
+from kubeplace.optimizer.problem.replacement import Obstacle
 
 # Each replay costs time in line with the cluster. Past these, a check gives up steps wholesale.
 _MAX_SPARING_REPLAYS = 4

@@ -7,16 +7,16 @@ from threading import Lock
 
 from kubeplace.models.pod import Pod
 from kubeplace.models.snapshot import Json
-from kubeplace.optimizer.executor.eligibility import (
-    Scope,
+from kubeplace.optimizer.executor.fence import Fence
+from kubeplace.optimizer.executor.survey import (
+    Match,
     Survey,
     is_pending,
     key_of,
-    own_scope,
+    own_match,
     owner_of,
-    replacement_scope,
+    replacement_match,
 )
-from kubeplace.optimizer.executor.fence import Fence
 from kubeplace.optimizer.kube.client import ClusterError
 
 # The API server weighs every binding against each Move in the pod's namespace.
@@ -27,9 +27,9 @@ class Guard:
     def __init__(self, fence: Fence, out_of_reach: Callable[[Pod], str | None] | None) -> None:
         self.preemptors: set[str] = set()  # the pods for which victims were to be evicted
         self._fence, self._out_of_reach = fence, out_of_reach
-        self._planned: set[Scope] = set()
-        self._others: set[Scope] = set()
-        self._victims: Counter[Scope] = Counter()
+        self._planned: set[Match] = set()
+        self._others: set[Match] = set()
+        self._victims: Counter[Match] = Counter()
         self._lock = Lock()
 
     def await_turn(self, pods: list[Json]) -> None:
@@ -38,16 +38,16 @@ class Guard:
         The fence stays up for no pod whose bind has ceased to hold, and for no rival or victim
         once there is no bind left.
         """
-        scopes = [own_scope(pod) for pod in pods if is_pending(pod)]
-        for scope in self._planned.difference(scopes):
-            self._fence.release(scope)
-        self._planned = set(scopes)
-        for scope in scopes[:_MAX_HELD]:
-            if scope not in self._fence:
-                self._fence.allow(scope, None)
+        matches = [own_match(pod) for pod in pods if is_pending(pod)]
+        for match in self._planned.difference(matches):
+            self._fence.release(match)
+        self._planned = set(matches)
+        for match in matches[:_MAX_HELD]:
+            if match not in self._fence:
+                self._fence.allow(match, None)
         if not pods:
-            for scope in self._others:
-                self._fence.release(scope)
+            for match in self._others:
+                self._fence.release(match)
             self._others.clear()
             self._victims.clear()
 
@@ -55,33 +55,33 @@ class Guard:
         """Tie the pod to its node, and hold whatever could take the room before it does."""
         with self._lock:
             self.preemptors.add(key_of(waiting))
-            self._fence.allow(own_scope(waiting), node)
+            self._fence.allow(own_match(waiting), node)
             for victim in filter(owner_of, victims):
-                self._victims[replacement_scope(victim)] += 1
-                self._hold(replacement_scope(victim))
+                self._victims[replacement_match(victim)] += 1
+                self._hold(replacement_match(victim))
             for rival in self._rivals(waiting, node, survey):
                 # A rival may be in a namespace where we have no rights. The nomination remains.
                 with suppress(ClusterError):
                     if len(self._others) < _MAX_HELD:
-                        self._hold(Scope(rival.namespace, "podName", rival.name))
+                        self._hold(Match(rival.namespace, "podName", rival.name))
 
     def narrow(self, objects: Iterable[Json]) -> None:
         """Hold victims' replacements by name once they exist, which lets their siblings move."""
         pending = defaultdict(list)
         for obj in objects if self._victims else ():
             if obj["kind"] == "Pod" and is_pending(obj):
-                pending[replacement_scope(obj)].append(own_scope(obj))
-        for scope, count in list(self._victims.items()):
-            if scope.field == "namePrefix" and len(pending[scope]) >= count:
-                for replacement in pending[scope]:
+                pending[replacement_match(obj)].append(own_match(obj))
+        for match, count in list(self._victims.items()):
+            if match.field == "namePrefix" and len(pending[match]) >= count:
+                for replacement in pending[match]:
                     self._hold(replacement)
-                self._fence.release(scope)
-                del self._victims[scope]
+                self._fence.release(match)
+                del self._victims[match]
 
-    def _hold(self, scope: Scope) -> None:
-        if scope not in self._fence:
-            self._fence.allow(scope, None)
-            self._others.add(scope)
+    def _hold(self, match: Match) -> None:
+        if match not in self._fence:
+            self._fence.allow(match, None)
+            self._others.add(match)
 
     def _rivals(self, waiting: Json, node: str, survey: Survey) -> list[Pod]:
         """Return the other pending pods that the node could fit, as the scheduler queues them."""

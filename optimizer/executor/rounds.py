@@ -10,23 +10,18 @@ from functools import partial
 from typing import NamedTuple
 
 from kubeplace.models.results import Step
-from kubeplace.optimizer.executor.eligibility import (
-    Obstacle,
-    Survey,
-    owner_of,
-    replacement_scope,
-    uid_of,
-)
 from kubeplace.optimizer.executor.fence import Fence
 from kubeplace.optimizer.executor.outcomes import Ledger
 from kubeplace.optimizer.executor.pods import Postponed
 from kubeplace.optimizer.executor.recheck import Rechecker
 from kubeplace.optimizer.executor.reservations import Guard
 from kubeplace.optimizer.executor.steps import Stepper
+from kubeplace.optimizer.executor.survey import Survey, owner_of, replacement_match, uid_of
 from kubeplace.optimizer.kube.cancellation import Pacer, Stopped
 from kubeplace.optimizer.kube.client import Api, ClusterError
 from kubeplace.optimizer.kube.lease import Lease
 from kubeplace.optimizer.kube.snapshot import as_snapshot, list_objects
+from kubeplace.optimizer.problem.replacement import Obstacle
 
 _ROUND_SECONDS = 120  # no step starts on a verification older than this
 _PAUSE_SECONDS = (0.5, 15)  # first and longest, between rounds that get nowhere
@@ -201,5 +196,5 @@ def _owner_uid(survey: Survey, step: Step) -> str:
 def _chain_of(survey: Survey, step: Step) -> object:
     """A controller moves one pod at a time, as do controllers whose pods' names start alike."""
     pod = survey.pods[step.pod]
-    scope = replacement_scope(pod)
-    return scope if scope.field == "namePrefix" else _owner_uid(survey, step)
+    match = replacement_match(pod)
+    return match if match.field == "namePrefix" else _owner_uid(survey, step)

@@ -7,20 +7,20 @@ from kubeplace.models.outcomes import Outcome
 from kubeplace.models.results import Step
 from kubeplace.models.snapshot import Json
 from kubeplace.optimizer.executor import pods
-from kubeplace.optimizer.executor.eligibility import (
+from kubeplace.optimizer.executor.fence import Fence
+from kubeplace.optimizer.executor.outcomes import Ledger
+from kubeplace.optimizer.executor.pods import Postponed
+from kubeplace.optimizer.executor.reservations import Guard
+from kubeplace.optimizer.executor.survey import (
     Survey,
     is_active,
     is_ready,
     key_of,
     node_of,
-    own_scope,
-    replacement_scope,
+    own_match,
+    replacement_match,
     uid_of,
 )
-from kubeplace.optimizer.executor.fence import Fence
-from kubeplace.optimizer.executor.outcomes import Ledger
-from kubeplace.optimizer.executor.pods import Postponed
-from kubeplace.optimizer.executor.reservations import Guard
 from kubeplace.optimizer.kube.cancellation import Pacer
 from kubeplace.optimizer.kube.client import Api, ClusterError
 from kubeplace.optimizer.kube.lease import Lease
@@ -35,17 +35,17 @@ class _Replacement:
 
     def __init__(self, api: Api, old: Json, siblings: pods.Siblings, known: list[Json]) -> None:
         self._api, self._old, self._siblings = api, old, siblings
-        self._scope = replacement_scope(old)
+        self._match = replacement_match(old)
         self._known = {uid_of(pod) for pod in (old, *known)}
         self.pod: Json | None = None
 
     def read(self) -> Json | None:
-        if self._scope.field == "podName":
+        if self._match.field == "podName":
             found = [self._api.find(pods.pod_path(self._old))]
         else:
             found = [self.pod and pods.read_again(self._api, self.pod)]
             if not found[0] or not is_active(found[0]):  # a deleted one is replaced in its turn
-                found = [p for p in self._siblings.read() if replacement_scope(p) == self._scope]
+                found = [p for p in self._siblings.read() if replacement_match(p) == self._match]
         new = (pod for pod in found if pod and uid_of(pod) not in self._known and is_active(pod))
         self.pod = next(new, None)
         return self.pod
@@ -70,24 +70,27 @@ class Stepper:
         old = pods.confirm_pod(self.api, self.survey.pods[step.pod])
         pods.confirm_target(self.api, self.survey, step.to, self.expected[step.to])
         siblings = pods.Siblings(self.api, old)
-        family = siblings.family(self.fence)
-        if obstacle := family.obstacle(old):
-            raise Postponed(obstacle.reason)
-        replacement = _Replacement(self.api, old, siblings, family.active)
-        scope = replacement_scope(old)
+        family = siblings.survey(self.fence)
+        for pod in family.cluster.pods:
+            if pod.key == step.pod and (obstacle := family.obstacle(pod)):
+                raise Postponed(obstacle.reason)
+        active = list(filter(is_active, family.pods.values()))
+        replacement = _Replacement(self.api, old, siblings, active)
+        match = replacement_match(old)
         # The Move would let a pending sibling into the room as readily as the replacement.
-        rivals = [own_scope(pod) for pod in family.loose if replacement_scope(pod) == scope]
+        rivals = [own_match(p) for p in active if not node_of(p) and replacement_match(p) == match]
+        rivals = [rival for rival in rivals if rival not in self.fence]
         try:
             for rival in rivals:
                 self.fence.allow(rival, None)
-            self.fence.allow(scope, step.to)
+            self.fence.allow(match, step.to)
             self._evict(index, old)
             new = self._steer(replacement.read, step.to, old)
         finally:
-            for fenced in (scope, *rivals):
+            for fenced in (match, *rivals):
                 self.fence.release(fenced)
             if replacement.pod:
-                self.fence.release(own_scope(replacement.pod))
+                self.fence.release(own_match(replacement.pod))
         why = self._why_pending(new, step.to) if new else ""
         if why:
             self.ledger.stop(f"move {self.ledger.steps[index].pod}: {why}")
@@ -108,10 +111,10 @@ class Stepper:
         self.ledger.touched.add(index)
         try:
             if not node_of(checked):
-                self.fence.allow(own_scope(checked), step.to)
+                self.fence.allow(own_match(checked), step.to)
             pod = self._steer(lambda: pods.read_again(self.api, checked), step.to)
         finally:
-            self.fence.release(own_scope(checked))
+            self.fence.release(own_match(checked))
         if pod is None or "deletionTimestamp" in pod["metadata"]:
             self.ledger.record(index, "skipped", "the pod no longer exists")
         elif node_of(pod) not in (None, step.to) and step.pod not in self.guard.preemptors:

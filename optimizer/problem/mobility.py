@@ -11,6 +11,7 @@ from kubeplace.models.results import Hold
 from kubeplace.models.snapshot import Snapshot
 from kubeplace.optimizer.problem.budgets import read_budgets
 from kubeplace.optimizer.problem.marks import immobility, protection
+from kubeplace.optimizer.problem.replacement import ReplacementRules
 from kubeplace.plugins.base import Plugin
 
 GATED = Hold(reason="has a scheduling gate", release="remove spec.schedulingGates")
@@ -24,7 +25,7 @@ class Mobility(NamedTuple):
 
 class MobilityRules:
     def __init__(self, snapshot: Snapshot, plugins: Sequence[Plugin], options: Options) -> None:
-        self._snapshot, self._options = snapshot, options
+        self._options, self._replacement = options, ReplacementRules(snapshot)
         self.budgets = read_budgets(snapshot)
         self._plugin_holds = {k: hold for p in plugins for k, hold in p.holds(snapshot).items()}
         self._unmodelled: dict[str, list[str]] = defaultdict(list)
@@ -36,7 +37,9 @@ class MobilityRules:
         hold = protection(pod, node) or self.budgets.refused.get(pod) or self._out_of_reach(pod)
         if hold:
             return Mobility(hold)
-        hold = immobility(pod, self._options.config) or self._foreign(pod) or self._tied(pod)
+        hold = immobility(pod, self._options.config) or self._foreign(pod)
+        if not hold and (obstacle := self._replacement.obstacle(pod)):
+            hold = Hold(reason=obstacle.reason, release=obstacle.release)
         # A node is drained by moves alone.
         return Mobility(hold, node.name not in self._options.drain, self.budgets.spends.get(pod))
 
@@ -70,10 +73,3 @@ class MobilityRules:
             return None
         reason = f"belongs to the scheduler {name}, whose rules are unknown"
         return self._noted(pod, Hold(reason=reason, release=f"list {name} under schedulerNames"))
-
-    def _tied(self, pod: Pod) -> Hold | None:
-        workload = self._snapshot.workloads.get(pod.owner) if pod.owner else None
-        if workload and workload.template and workload.template.node:
-            reason = "has a template that sets nodeName, so its replacement would return"
-            return Hold(reason=reason, release="remove nodeName from the template")
-        return None

@@ -5,7 +5,7 @@ import pytest
 from kubeplace.models.results import Step
 from kubeplace.optimizer import InputError, apply
 from kubeplace.optimizer.executor import fence
-from kubeplace.optimizer.executor.eligibility import Scope
+from kubeplace.optimizer.executor.survey import Match
 from kubeplace.optimizer.kube.cancellation import Pacer, Stopped
 from kubeplace.optimizer.kube.client import Api
 from kubeplace.optimizer.kube.kubeconfig import connect
@@ -272,7 +272,7 @@ def test_a_policy_that_is_not_enforced_is_noticed_in_time(world, kubectl, instal
     def lapsed():
         probe = fence.Fence(Api(world.client), Pacer(None), installed=True)
         try:
-            probe.allow(Scope(world.namespace, "podName", "none"), None)
+            probe.allow(Match(world.namespace, "podName", "none"), None)
         except Stopped:
             return True
         finally:

@@ -10,6 +10,7 @@ from kubeplace.optimizer.inputs.kubernetes.objects import Object, is_built_in
 from kubeplace.optimizer.inputs.kubernetes.pod_specs import ParsedSpec, SpecReader
 
 _PHASES = ("Pending", "Running", "Succeeded", "Failed", "Unknown")
+_STUCK = ("Unschedulable", "SchedulingGated")
 _REPLACING_KINDS = ("ReplicaSet", "ReplicationController", "StatefulSet")
 
 
@@ -58,6 +59,8 @@ class PodReader:
             nominated_node=status.text("nominatedNodeName") or None,
             started=status.time("startTime"),
             resized=self._resized(parsed, status, conditions) if node else None,
+            name_is_generated=metadata.has("generateName"),
+            unschedulable=not node and any(one.text("reason") in _STUCK for one in conditions),
         )
 
     def template(self, template: Fields, owner: Owner, added_labels: Labels) -> Pod:

@@ -47,16 +47,17 @@ def _annotated(annotations: Fields, key: str, most: int) -> int | None:
 
 def _workload(found: Object, pods: PodReader, autoscalers: dict[Owner, Fields]) -> Workload:
     identity, fields = Owner(found.kind, found.namespace, found.name), found.fields
-    metadata, spec = fields.child("metadata"), fields.child("spec")
+    metadata, spec, status = fields.child("metadata"), fields.child("spec"), fields.child("status")
     if found.kind == "CronJob":
         suspended, spec = spec.flag("suspend"), spec.child("jobTemplate").child("spec")
-        replicas = 0 if suspended else _job_pods(spec, fields.child("status"))
+        replicas = 0 if suspended else _job_pods(spec, status)
     elif found.kind == "Job":
-        replicas = _job_pods(spec, fields.child("status"))
+        replicas = _job_pods(spec, status)
     else:
         replicas = spec.integer("replicas", 1)
     template, marks = spec.child("template"), metadata.child("annotations")
     autoscaler = autoscalers.get(identity)
+    ordered = found.kind == "StatefulSet" and found.stored
     return Workload(
         identity=identity,
         template=pods.template(template, identity, _controller_labels(identity))
@@ -73,6 +74,10 @@ def _workload(found: Object, pods: PodReader, autoscalers: dict[Owner, Fields]) 
             for claim in spec.each("volumeClaimTemplates")
         ),
         deployed=found.stored,
+        terminating=metadata.has("deletionTimestamp"),
+        stale=status.integer("observedGeneration", 0) < metadata.integer("generation", 0),
+        ordered=ordered and spec.text("podManagementPolicy") != "Parallel",
+        update_revision=status.text("updateRevision"),
     )
 
 

@@ -1,0 +1,75 @@
+"""Reads the API's raw objects, and says by which name the fence knows a pod or its replacement."""
+
+import re
+from collections.abc import Container
+from typing import Literal, NamedTuple
+
+from kubeplace.models.snapshot import Json, Snapshot
+from kubeplace.optimizer.problem.replacement import SteeringRules
+
+_PREFIX_LENGTH = 58  # the API server cuts generateName here, then adds five characters
+_SUFFIX = re.compile(r"[a-z0-9]{5}")
+
+
+class Match(NamedTuple):
+    """The pods that one Move applies to."""
+
+    namespace: str
+    field: Literal["podName", "namePrefix"]
+    value: str
+
+
+def key_of(obj: Json) -> str:
+    return f"{obj['metadata']['namespace']}/{obj['metadata']['name']}"
+
+
+def uid_of(obj: Json) -> str:
+    return str(obj["metadata"].get("uid", ""))
+
+
+def node_of(pod: Json) -> str | None:
+    return pod["spec"].get("nodeName") or None
+
+
+def owner_of(obj: Json) -> Json:
+    """Return the reference to the object's controller, which is empty if it has none."""
+    references = obj["metadata"].get("ownerReferences", ())
+    return next((reference for reference in references if reference.get("controller")), {})
+
+
+def is_active(pod: Json) -> bool:
+    finished = pod.get("status", {}).get("phase") in ("Succeeded", "Failed")
+    return not finished and "deletionTimestamp" not in pod["metadata"]
+
+
+def is_pending(pod: Json) -> bool:
+    return is_active(pod) and not node_of(pod)
+
+
+def is_ready(pod: Json) -> bool:
+    conditions = pod.get("status", {}).get("conditions", ())
+    return any(c["type"] == "Ready" and c["status"] == "True" for c in conditions)
+
+
+def own_match(pod: Json) -> Match:
+    return Match(pod["metadata"]["namespace"], "podName", pod["metadata"]["name"])
+
+
+def replacement_match(pod: Json) -> Match:
+    meta = pod["metadata"]
+    prefix = meta.get("generateName", "")[:_PREFIX_LENGTH]
+    generated = prefix and _SUFFIX.fullmatch(meta["name"].removeprefix(prefix))
+    if generated and owner_of(pod).get("kind") != "StatefulSet":
+        return Match(meta["namespace"], "namePrefix", prefix)
+    return own_match(pod)
+
+
+class Survey:
+    """A live snapshot with its raw objects by name, and what stands against steering each pod."""
+
+    def __init__(self, cluster: Snapshot, fenced: Container[Match] = ()) -> None:
+        self.cluster = cluster
+        self.pods = {key_of(obj): obj for obj in cluster.objects if obj["kind"] == "Pod"}
+        self.nodes = {o["metadata"]["name"]: o for o in cluster.objects if o["kind"] == "Node"}
+        held = {key for key, pod in self.pods.items() if own_match(pod) in fenced}
+        self.obstacle = SteeringRules(cluster, held).obstacle
