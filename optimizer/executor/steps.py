@@ -78,8 +78,8 @@ class Stepper:
         replacement = _Replacement(self.api, old, siblings, active)
         match = replacement_match(old)
         # The Move would let a pending sibling into the room as readily as the replacement.
-        rivals = [own_match(p) for p in active if not node_of(p) and replacement_match(p) == match]
-        rivals = [rival for rival in rivals if rival not in self.fence]
+        pending = (pod for pod in active if not node_of(pod) and own_match(pod) not in self.fence)
+        rivals = [own_match(pod) for pod in pending if replacement_match(pod) == match]
         try:
             for rival in rivals:
                 self.fence.allow(rival, None)

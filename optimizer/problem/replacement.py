@@ -38,7 +38,7 @@ class ReplacementRules:
             return None
         name = _named(controller.identity)
         if controller.terminating:
-            return Obstacle(f"{name} is gone, so nothing would replace it", passing=False)
+            return Obstacle(f"{name} is being deleted, so nothing would replace it", passing=False)
         if controller.template and controller.template.node:
             reason = "has a template that sets nodeName, so its replacement would return"
             return Obstacle(reason, False, "remove nodeName from the template")
@@ -71,9 +71,9 @@ class SteeringRules:
             claim = self._snapshot.storage.claims.get((pod.namespace, name))
             if claim and not claim.volume_name:
                 return Obstacle(f"the fence cannot steer it: claim {name} is not bound yet", False)
-        if pod.owner is None or pod.node is None:
-            return None
-        return self._unsettled(pod, pod.owner) or self._replacement.obstacle(pod)
+        if pod.owner and pod.node:
+            return self._unsettled(pod, pod.owner) or self._replacement.obstacle(pod)
+        return None
 
     def _unsettled(self, pod: Pod, owner: Owner) -> Obstacle | None:
         """Say why the replacement could not be told from other new pods of its controller."""

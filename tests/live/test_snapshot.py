@@ -44,7 +44,7 @@ def test_real_dumps_load_the_same_when_trimmed(data):
 def test_the_cases_load_the_same_when_trimmed():
     cases = sorted((ROOT / "tests" / "cases").rglob("*.yaml"))
     assert cases
-    for case in [*cases, ROOT / "tests" / "reading" / "everything.yaml"]:
+    for case in [*cases, ROOT / "tests" / "inputs" / "everything.yaml"]:
         if "bad-input" not in case.name:
             assert_trimming_loses_nothing(load(case))
 
