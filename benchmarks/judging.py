@@ -1,9 +1,9 @@
 """Holds an end state, a peer's or our own, to kubeplace's rules."""
 
+from kubeplace.optimizer.problem.objective import victim_score
 from kubeplace.optimizer.problem.request import Run
 from kubeplace.optimizer.problem.rules import UNIT
 from kubeplace.optimizer.verifier.verifier import end_state_faults
-from kubeplace.plugins.costs.cross_node_preemption import victim_score
 
 
 def compiled(cluster, **options):

@@ -55,7 +55,7 @@ class Group:
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Tally:
-    """A question that a placement keeps the answer to: how many of these pods in each domain?"""
+    """Pods that a placement keeps count of, in each domain of a topology."""
 
     groups: frozenset[int]
     topology: Topology
@@ -111,6 +111,11 @@ class Cluster:
         return requests
 
     @cached_property
+    def with_headroom(self) -> list[int]:
+        """The resources of which some has to stay free, even for a pod that requests none."""
+        return [r for r in (CPU, MEMORY) if (self.room[:, r] < self.allocatable[:, r]).any()]
+
+    @cached_property
     def nominated(self) -> dict[int, list[int]]:
         """By node, the pending pods that the scheduler is keeping room for; each is a group."""
         nominated: dict[int, list[int]] = {}
@@ -119,6 +124,22 @@ class Cluster:
             if group.pending and name in self.node_number:
                 nominated.setdefault(self.node_number[name], []).append(number)
         return nominated
+
+    @cached_property
+    def workloads(self) -> dict[Owner, list[int]]:
+        """The groups of each workload's live pods. Daemons belong to their nodes instead."""
+        members: dict[Owner, list[int]] = {}
+        for number, group in enumerate(self.groups):
+            if group.workload and group.blocks_scale_down:
+                members.setdefault(group.workload, []).append(number)
+        return members
+
+    def size(self, groups: Iterable[int]) -> int:
+        return sum(len(self.groups[group].pods) for group in groups)
+
+    def tallies(self) -> Iterable[Tally]:
+        """Return all that any rule has asked to count."""
+        return self._tallies.values()
 
     def tally(self, groups: Iterable[int], topology: Topology) -> Tally:
         key = (frozenset(groups), topology)

@@ -37,6 +37,7 @@ class Step(Record):
     from_: str | None = Field(default=None, validation_alias="from", serialization_alias="from")
     to: str | None = None
     for_: str | None = Field(default=None, validation_alias="for", serialization_alias="for")
+    surge: bool | None = Field(default=None, description="The replacement starts first.")
     reason: str = ""
 
 

@@ -1,15 +1,16 @@
 """The plugin protocol: one rule, stated once for CP-SAT and once without a solver."""
 
-from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+from collections.abc import Collection, Hashable, Iterable, Mapping
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, TypeVar
 
-from kubeplace.models.cluster import Cluster, Tally
+from kubeplace.models.cluster import Cluster
 from kubeplace.models.config import Settings
 from kubeplace.models.placement import Placement, Scope
 from kubeplace.models.pod import Pod
 from kubeplace.models.results import Hold
 from kubeplace.models.snapshot import Snapshot
 from kubeplace.models.topology import Mask
+from kubeplace.plugins.hints import Hints
 
 if TYPE_CHECKING:
     from kubeplace.plugins.fragment import Fragment
@@ -32,28 +33,6 @@ class Links(NamedTuple):
     writes: Collection[Any] = ()
 
 
-class Blockers(NamedTuple):
-    """At least this many of the tally's pods must leave the node's domain."""
-
-    tally: Tally
-    must_go: int
-
-
-class Share(NamedTuple):
-    """Of this group, about this many replicas have to run on these nodes."""
-
-    group: int
-    nodes: Mask
-    replicas: int
-
-
-class Slots(NamedTuple):
-    """No node takes more than this many pods of these groups together."""
-
-    groups: Collection[int]
-    per_node: int
-
-
 class Plugin:
     """Override only the parts that your rule has. Groups and nodes are numbers in `cluster`.
 
@@ -65,11 +44,13 @@ class Plugin:
     Args: ClassVar[type[Settings]] = Settings  # what `args` in a configuration may hold
     advisory: ClassVar[bool] = False  # kube-scheduler would not refuse what this refuses
     breaks_ties: ClassVar[bool] = False  # its cost counts only between otherwise equal plans
+    uses_metadata: ClassVar[bool] = True  # it reads the labels or annotations of pods
 
     cluster: Cluster
     args: Any = None
 
     def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
         if "name" not in vars(cls):
             cls.name = cls.__name__
 
@@ -77,6 +58,8 @@ class Plugin:
 
     def signature(self, pod: Pod) -> Hashable:
         """Return what the rule tells pods apart by, beyond their namespace, owner and spec."""
+        if not self.uses_metadata:
+            return None
         return frozenset(pod.labels.items()), frozenset(pod.annotations.items())
 
     def holds(self, snapshot: Snapshot) -> Mapping[str, Hold]:
@@ -124,50 +107,37 @@ class Plugin:
     def encode(self, fragment: "Fragment") -> None:
         """Add constraints and costs. Masks need none: they decide which variables exist."""
 
-    # What the sequencer and the heuristics cannot find out for themselves.
+    # For the sequencer and the search.
 
     def links(self, group: int) -> Links:
         """Needed only if another pod's departure can turn an admission into a refusal."""
         return Links()
 
-    def watched(self, group: int) -> Sequence[Tally] | None:
-        """Name what `refusal` counts, to spare the verifier trying every order of linked steps.
-
-        For each tally, the worst order has to be one that fills the node's domain and empties
-        another, or one that empties the node's domain and fills the rest.
-        """
-        return None
-
-    def entangles(self, group: int) -> bool:
-        """Whether a move that passes `refusal` could still add a violation."""
-        return True
-
-    def blockers(self, placement: Placement, group: int, node: int) -> list[Blockers] | None:
-        """Name all pods whose eviction could matter, so that preemption need not try the rest.
-
-        Asked if the plugin refuses the pod or links it. None means that any pod might matter.
-        """
-        return None
-
-    def shares(self, placement: Placement) -> Iterable[Share]:
-        return ()
-
-    def slots(self) -> Iterable[Slots]:
-        return ()
+    def hints(self) -> Hints:
+        """Return what the search may assume of the rule. It is asked once, after `prepare`."""
+        return Hints()
 
 
-class BuiltIn(Plugin):
-    """A plugin that reads only what groups are made by, and whose refusals keep its rule."""
+R = TypeVar("R", bound=Hashable)
 
-    def signature(self, pod: Pod) -> Hashable:
-        return None
 
-    def entangles(self, group: int) -> bool:
-        return False
+class IndexedPlugin(Plugin, Generic[R]):
+    """A plugin made of rules that each bear on a few groups, which `prepare` names to `index`."""
 
-    def overlooks_nominees(self, placement: Placement, group: int) -> bool:
-        """Whether kube-scheduler skips the filter before it has added the nominated pods."""
-        return False
+    rules_of: dict[int, list[R]]
+
+    def index(self, rules: Iterable[tuple[R, Iterable[int]]]) -> None:
+        self.rules_of = {}
+        for rule, groups in rules:
+            for group in groups:
+                self.rules_of.setdefault(group, []).append(rule)
+
+    def concerns(self, group: int) -> bool:
+        return group in self.rules_of
+
+    def touched(self, groups: Iterable[int]) -> Iterable[R]:
+        """Return the rules that bear on any of these groups, once each."""
+        return dict.fromkeys(rule for group in groups for rule in self.rules_of.get(group, ()))
 
 
 def overrides(plugin: Plugin, method: str) -> bool:

@@ -3,9 +3,11 @@
 from collections.abc import Collection, Hashable, Iterable, Mapping
 from operator import attrgetter
 
+import numpy as np
 from ortools.sat.python.cp_model import CpModel, FlatIntExpr, IntVar, LinearExpr
 
 from kubeplace.models.cluster import Tally
+from kubeplace.models.errors import InputError
 from kubeplace.models.placement import Cell, Placement
 
 Expr = LinearExpr | int
@@ -54,12 +56,25 @@ class Fragment:
             placed = LinearExpr.sum(list(counts.values()))
             self.model.add(placed + self.unassigned[group] == fixed.unassigned.get(group, 0))
         self._in_use: dict[int, Expr] = {}
-        # The combiner sets and collects these around each plugin's turn.
-        self.baseline: Mapping[Hashable, int] = {}
         self.excesses: list[Expr] = []
-        self.costs: list[Expr] = []
+        self.begin("", {})
 
     absent = property(attrgetter("unassigned"))  # as plugins of the first release know it
+
+    def begin(self, plugin: str, baseline: Mapping[Hashable, int]) -> None:
+        """Start a plugin's turn. The combiner calls this, and collects `costs` afterwards."""
+        self._plugin, self.baseline = plugin, baseline
+        self.costs: list[Expr] = []
+
+    def _whole(self, value: Expr) -> Expr:
+        if isinstance(value, LinearExpr) and value.is_integer():
+            return value
+        if isinstance(value, int | np.integer):
+            return int(value)
+        raise InputError(
+            f"The fragment of the plugin {self._plugin} has a number that is not whole, in "
+            f"{str(value)[:80]}. Scale and round it: costs are whole millionths an hour."
+        )
 
     def total(self, groups: Collection[int], node: int) -> Expr:
         """Count these groups' replicas on a node, open and fixed."""
@@ -114,6 +129,7 @@ class Fragment:
 
     def above_zero(self, value: Expr, *conditions: IntVar, most: int | None = None) -> IntVar:
         """Return a variable to minimize: not negative, and at least `value` if conditions hold."""
+        value = self._whole(value)
         excess = self.model.new_int_var(0, max(0, _largest(value)) if most is None else most, "")
         self.model.add(excess >= value).only_enforce_if(conditions)
         return excess
@@ -150,4 +166,4 @@ class Fragment:
 
     def charge(self, cost: Expr) -> None:
         """Add a cost, in MICRO units and before the plugin's weight."""
-        self.costs.append(cost)
+        self.costs.append(self._whole(cost))

@@ -77,7 +77,11 @@ def select_plugins(
     own = [_instance(plugin, "plugins") for plugin in given]
     replaced = {plugin.name for plugin in own}
     known = [plugin() for plugin in BUILT_IN] + _installed()
-    plugins = [plugin for plugin in known if plugin.name not in replaced] + own
+    # A replacement keeps its place, since the order of constraints steers the solver.
+    place = {plugin.name: number for number, plugin in enumerate(known)}
+    ranked = [(n, plugin) for n, plugin in enumerate(known) if plugin.name not in replaced]
+    ranked += [(place.get(plugin.name, len(known)), plugin) for plugin in own]
+    plugins = [plugin for _, plugin in sorted(ranked, key=lambda entry: entry[0])]
     names = sorted({plugin.name for plugin in plugins})
     for source, asked in (
         ("--enable", enable),

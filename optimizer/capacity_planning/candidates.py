@@ -15,10 +15,8 @@ from kubeplace.optimizer.capacity_planning.purchases import Purchases, spot_targ
 from kubeplace.optimizer.node_selection.offers import Fleet, Offer
 from kubeplace.optimizer.problem.request import Run
 from kubeplace.optimizer.problem.rules import Rules
-from kubeplace.plugins.base import BuiltIn
-from kubeplace.plugins.costs.node_cost import NodeCost
 from kubeplace.plugins.costs.ondemand_spot_balancer import OndemandSpotBalancer
-from kubeplace.plugins.registry import select_plugins
+from kubeplace.plugins.registry import BUILT_IN, select_plugins
 
 
 class Site:
@@ -31,7 +29,7 @@ class Site:
         self.plugins = select_plugins(
             run.options.config, [*asked["enable"]], [*asked["disable"]], asked["plugins"]
         )
-        self.built_in = all(isinstance(plugin, BuiltIn) for plugin, _ in self.plugins)
+        self.built_in = all(type(plugin) in BUILT_IN for plugin, _ in self.plugins)
         self.spot_targets = {}
         if any(isinstance(plugin, OndemandSpotBalancer) for plugin, _ in self.plugins):
             self.spot_targets = spot_targets(demand.kept, (*demand.kept.pods, *demand.pods))
@@ -74,17 +72,13 @@ class Site:
         fleet: Fleet,
         pods: Iterable[Pod],
         lost: Collection[str] = (),
-        costs: Literal["none", "NodeCost", "others"] = "none",
+        costs: Literal["none", "nodes", "others"] = "none",
     ) -> Rules:
         """`costs` names those that count. With none, any placement of all the pods will do."""
-        plugins = [
-            (
-                copy.copy(plugin),
-                weight * (costs == ("NodeCost" if isinstance(plugin, NodeCost) else "others")),
-            )
-            for plugin, weight in self.plugins
-        ]
-        return Rules.compile(self.snapshot(fleet, pods, lost), plugins, self.options)
+        plugins = [(copy.copy(p), weight * (costs != "none")) for p, weight in self.plugins]
+        rules = Rules.compile(self.snapshot(fleet, pods, lost), plugins, self.options)
+        rules.keep_costs(node_prices=costs == "nodes")
+        return rules
 
     def over_all_zones(self, pods: Sequence[Pod], offers: Iterable[Offer]) -> list[Pod]:
         """Make each hard zone spread count the zones on offer, even those with no node bought.

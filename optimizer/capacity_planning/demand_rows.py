@@ -12,9 +12,9 @@ from kubeplace.models.pod import Owner
 from kubeplace.models.topology import Mask
 from kubeplace.optimizer.capacity_planning.offer_fit import Amounts
 from kubeplace.optimizer.problem.rules import Rules
-from kubeplace.plugins.base import Slots
 from kubeplace.plugins.filters.pod_anti_affinity import PodAntiAffinity
 from kubeplace.plugins.filters.pod_topology_spread import PodTopologySpread
+from kubeplace.plugins.hints import Slots
 from kubeplace.plugins.shared.spread_domains import spread_rules
 
 Floats = NDArray[np.float64]
@@ -80,7 +80,7 @@ class Needs:
         """A spread limits each node only while some domain is empty, which a fleet can avoid."""
         for plugin in self.rules.plugins:
             if beside_empty_nodes or not isinstance(plugin, PodTopologySpread):
-                yield from plugin.slots()
+                yield from self.rules.hints[plugin].slots()
 
     def on_demand(self, spot: Mask, targets: Mapping[Owner, int]) -> Iterator[Row]:
         """What exceeds a workload's spot target runs on demand."""

@@ -209,7 +209,7 @@ class Sizer:
         others += [small[number] for number in drawn]
         others = [offer for offer in others if not self.max_types or offer.type in types]
         candidates = {**self.best.fleet, **self.site.buy(others)}
-        rules = self.site.rules(candidates, self.trials.spread_pods, costs="NodeCost")
+        rules = self.site.rules(candidates, self.trials.spread_pods, costs="nodes")
         end = pack_thoroughly(rules, clock)[0].reached
         # The candidates that are not bought were domains of spreads, so the fleet is tried alone.
         hosts = hosts_of(end)

@@ -198,7 +198,11 @@ class _Filler:
 
     def _enter(self, group: int, scores: Floats) -> int | None:
         rules, placement = self.rules, self.placement
-        checkers = [p for p in rules.refusers(group) if p in rules.checkers and p.entangles(group)]
+        checkers = [
+            p
+            for p in rules.refusers(group)
+            if p in rules.checkers and not rules.refusal_suffices(p, group)
+        ]
         # Unless a rule links the pod to others, a node that refuses it once always will.
         scores = scores.copy() if rules.links(group).reads else scores
         for _ in range(len(scores)):

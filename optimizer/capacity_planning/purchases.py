@@ -10,7 +10,7 @@ from kubeplace.models.selectors import Selector
 from kubeplace.models.snapshot import Snapshot
 from kubeplace.models.topology import Mask
 from kubeplace.optimizer.node_selection.offers import ARCH_KEYS
-from kubeplace.plugins.base import BuiltIn
+from kubeplace.plugins.base import Plugin
 from kubeplace.plugins.costs.ondemand_spot_balancer import spot_target
 
 
@@ -32,8 +32,9 @@ def accepts_arch(spec: PodSpec, arch: str) -> bool:
     return accepts(spec.node_selector) and (not terms or any(accepts(t.labels) for t in terms))
 
 
-class Purchases(BuiltIn):
+class Purchases(Plugin):
     advisory = True
+    uses_metadata = False
 
     def __init__(
         self, arches: Collection[str], on_spot: Collection[Owner], kept: Collection[str]

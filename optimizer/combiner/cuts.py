@@ -6,7 +6,8 @@ from ortools.sat.python.cp_model import IntVar
 
 from kubeplace.models.placement import Cell, Placement, Scope
 from kubeplace.optimizer.combiner.subproblem import Subproblem
-from kubeplace.plugins.base import BuiltIn, Plugin
+from kubeplace.optimizer.problem.rules import Rules
+from kubeplace.plugins.base import Plugin
 
 
 def cut_refused(problem: Subproblem, end: Placement, changed: Collection[Cell]) -> set[Plugin]:
@@ -33,9 +34,9 @@ def cut_refused(problem: Subproblem, end: Placement, changed: Collection[Cell]) 
     return refusing
 
 
-def are_sound(refusing: Iterable[Plugin]) -> bool:
-    """The cuts take `concerns` and `links` at their word, which is no proof for a user's plugin."""
-    return all(isinstance(plugin, BuiltIn) for plugin in refusing)
+def are_sound(rules: Rules, refusing: Iterable[Plugin]) -> bool:
+    """Whether the cuts keep a proof valid. They rely on `concerns` and `links` being complete."""
+    return all(rules.hints[plugin].exact for plugin in refusing)
 
 
 def forbid(problem: Subproblem, end: Placement, cells: Iterable[Cell]) -> None:

@@ -1,6 +1,7 @@
 """Solves a small cluster as one model, to a proof where time allows."""
 
 from kubeplace.models.placement import Placement
+from kubeplace.models.step import NOWHERE
 from kubeplace.optimizer.combiner.combiner import Combiner
 from kubeplace.optimizer.combiner.cuts import are_sound, cut_refused, forbid
 from kubeplace.optimizer.combiner.subproblem import Subproblem, open_cells
@@ -9,7 +10,6 @@ from kubeplace.optimizer.problem.rules import Rules
 from kubeplace.optimizer.waves.detours import find_detour
 from kubeplace.optimizer.waves.incumbent import Incumbent
 from kubeplace.optimizer.waves.sequencer import Schedule
-from kubeplace.optimizer.waves.steps import NOWHERE
 from kubeplace.plugins.base import overrides
 
 # An end state that steps cannot reach is cut off: first alone, then with all that place the stuck
@@ -44,7 +44,7 @@ def solve_whole(incumbent: Incumbent, clock: Clock, seed: int, workers: int) -> 
         end = start.copy()
         end.apply(change)
         if refusing := cut_refused(problem, end, dict(end.differences(rules.origin))):
-            sound &= are_sound(refusing)
+            sound &= are_sound(rules, refusing)
             if not clock.left:
                 return False
             continue
@@ -73,7 +73,7 @@ def go_further(incumbent: Incumbent, clock: Clock, seed: int) -> None:
     while incumbent.score != score and clock.left:
         score, start = incumbent.score, incumbent.schedule.reached.copy()
         if not any(
-            rules.links(task.group).reads for wave in incumbent.schedule.waves for task in wave
+            rules.links(step.group).reads for wave in incumbent.schedule.waves for step in wave
         ):
             return
         problem = Subproblem(rules, start, open_cells(rules, start, *rules.whole), admitted=True)
@@ -100,11 +100,11 @@ def _cut(problem: Subproblem, end: Placement, schedule: Schedule | None, cuts: i
     parked = (
         [t for wave in schedule.waves for t in wave if t.bound_for != NOWHERE] if schedule else []
     )
-    arrivals = [(task.group, task.target) for task in stuck if task.target != NOWHERE]
+    arrivals = [(step.group, step.target) for step in stuck if step.arrives]
     if cuts >= _GROUP_CUTS and arrivals:
         group, node = arrivals[cuts % len(arrivals)]
         most = max(groups[group].origin.get(node, 0), end.count(group, node) - 1)
         fragment.model.add(fragment.count[group, node] <= most)
         return
-    blamed = {task.group for task in stuck or parked} if cuts >= _NARROW_CUTS or not stuck else None
+    blamed = {step.group for step in stuck or parked} if cuts >= _NARROW_CUTS or not stuck else None
     forbid(problem, end, [cell for cell in fragment.count if not blamed or cell[0] in blamed])

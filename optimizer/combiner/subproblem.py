@@ -7,6 +7,7 @@ from ortools.sat.python.cp_model import LinearExpr
 
 from kubeplace.models.placement import Cell, Placement
 from kubeplace.optimizer.problem.rules import Rules
+from kubeplace.plugins.base import Plugin
 from kubeplace.plugins.fragment import Expr, Fragment
 
 
@@ -61,7 +62,7 @@ class Subproblem:
                 and (group, node) not in banned
             ):
                 if rules.fit:
-                    room, used = rules.fit.room[node], fixed.used[node]
+                    room, used = rules.room[node], fixed.used[node]
                     replicas = min(replicas, *((room[r] - used[r]) // a for r, a in facts.request))
                 ceiling = max(ceiling, replicas)
             if ceiling:
@@ -81,14 +82,15 @@ class Subproblem:
     def _encode(self) -> None:
         rules, fragment, cluster = self.rules, self.fragment, self.rules.cluster
         moves = self._encode_moves()
+        self.costs: dict[Plugin, Expr] = {}  # before their weights
         costs: list[list[Expr]] = [[rules.move_cost * moves], []]
         for plugin in rules.plugins:
             if any(map(plugin.concerns, fragment.groups)):
-                fragment.baseline, fragment.costs = rules.baseline[plugin], []
+                fragment.begin(plugin.name, rules.baseline[plugin])
                 plugin.encode(fragment)
-                if plugin in rules.weights and fragment.costs:
-                    cost = rules.weights[plugin] * LinearExpr.sum(fragment.costs)
-                    costs[plugin.breaks_ties].append(cost)
+                if plugin in rules.weights:
+                    self.costs[plugin] = LinearExpr.sum(fragment.costs) if fragment.costs else 0
+                    costs[plugin.breaks_ties].append(rules.weights[plugin] * self.costs[plugin])
         self.moves = moves
         self.cost, self.ties = (sum(terms) for terms in costs)
         self.excess = sum(fragment.excesses)
@@ -97,10 +99,35 @@ class Subproblem:
             for (group, node), count in fragment.count.items()
             if node in cluster.drain and cluster.groups[group].blocks_scale_down
         )
-        self.victims = rules.preemption.victims(fragment) if rules.preemption else {}
-        self.victim_tiers: tuple[Expr, ...] = (
-            rules.preemption.encode_score(fragment) if rules.preemption and self.victims else ()
-        )
+        self.victims = {
+            group: count
+            for group, count in fragment.unassigned.items()
+            if not cluster.groups[group].pending and (not isinstance(count, int) or count)
+        }
+        self.victim_tiers = self._encode_victim_score() if self.victims else ()
+
+    def _encode_victim_score(self) -> tuple[Expr, ...]:
+        """Return two values to minimize in turn, which rank victims as `victim_score` does."""
+        fragment, model, victims = self.fragment, self.model, self.victims
+        groups = fragment.cluster.groups
+        elsewhere = [
+            groups[g].priority for g in fragment.fixed.victims() if g not in fragment.groups
+        ]
+        weight = 1 + fragment.cluster.size(victims)
+        highest: list[Expr] = []  # one literal a priority: some victim has this one, or a higher
+        for priority in sorted({groups[group].priority for group in victims}, reverse=True):
+            if elsewhere and priority <= max(elsewhere):
+                break
+            reached = model.new_bool_var("")
+            for group, count in victims.items():
+                if groups[group].priority == priority:
+                    model.add(count <= len(groups[group].pods) * reached)
+            if highest:
+                model.add(reached >= highest[-1])
+            highest.append(reached)
+        counts = list(victims.values())
+        priorities = LinearExpr.weighted_sum(counts, [groups[g].priority for g in victims])
+        return weight * LinearExpr.sum(highest) + LinearExpr.sum(counts), priorities
 
     def _encode_moves(self) -> Expr:
         fragment, groups = self.fragment, self.rules.cluster.groups

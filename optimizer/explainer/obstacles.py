@@ -39,11 +39,12 @@ class Obstacles:
             if (barred := np.flatnonzero(nodes & ~mask)).size:
                 causes.append((barred.size, f"{plugin.name}: {plugin.reason(group, barred[0])}"))
                 nodes = nodes & mask
-        for resource, amount in facts.request if self.rules.fit else ():
+        fit = self.rules.fit
+        for resource, amount in facts.request:
             name, fits = cluster.resources[resource], self.free[:, resource] >= amount
-            if short := int((nodes & ~fits).sum()):
+            if fit and (short := int((nodes & ~fits).sum())):
                 lack = "a pod slot" if resource == PODS else f"{format_amount(name, amount)} {name}"
-                causes.append((short, f"NodeResourcesFit: needs {lack}"))
+                causes.append((short, f"{fit.name}: needs {lack}"))
                 nodes = nodes & fits
         rest = np.flatnonzero(nodes).tolist()
         refusals = [self.rules.refusals(self.placement, group, node) for node in rest[:_SAMPLE]]

@@ -91,7 +91,8 @@ def _objective(rules: Rules, schedule: Schedule) -> dict[str, Change]:
         if not plugin.breaks_ties:
             for index, placement in enumerate((rules.origin, schedule.reached)):
                 terms[plugin.name][index] += weight * plugin.cost(placement, rules.whole)
-    if rules.price_weight:  # as in `cost.before`, a node that is empty already is still paid for
-        terms["NodeCost"][0] = rules.price_weight * int(rules.cluster.prices.sum())
+    # As in `cost.before`, a node that is empty already is still paid for.
+    for plugin, prices in rules.node_costs.prices.items():
+        terms[plugin.name][0] = rules.weights[plugin] * int(prices.sum())
     terms["Moves"] = [0, rules.move_cost * schedule.moves]
     return {name: Change(before=a / UNIT, after=b / UNIT) for name, (a, b) in terms.items()}

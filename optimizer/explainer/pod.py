@@ -9,7 +9,6 @@ from kubeplace.optimizer.explainer.remedy import Remedy
 from kubeplace.optimizer.problem.compiler import find_pod
 from kubeplace.optimizer.problem.request import Run
 from kubeplace.optimizer.problem.rules import Rules
-from kubeplace.plugins.base import BuiltIn
 
 
 def explain_pod(run: Run, snapshot: Snapshot, name: str) -> Explanation:
@@ -74,7 +73,8 @@ def _verdicts(
     for number, node in enumerate(rules.cluster.nodes):
         reasons: dict[bool, list[Rejection]] = {False: [], True: []}
         for plugin, reason in rules.refusals(placement, group, number):
-            lenient = isinstance(plugin, BuiltIn) and plugin.overlooks_nominees(placement, group)
+            ignores_nominees = rules.hints[plugin].ignores_nominees
+            lenient = ignores_nominees is not None and ignores_nominees(placement, group)
             rejection = Rejection(plugin=plugin.name, reason=reason)
             reasons[plugin.advisory or lenient].append(rejection)
         if reasons[False]:

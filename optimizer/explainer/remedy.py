@@ -14,7 +14,6 @@ from kubeplace.optimizer.problem.request import Run
 from kubeplace.optimizer.problem.rules import Rules
 from kubeplace.optimizer.search.driver import search
 from kubeplace.optimizer.verifier.verifier import verify_plan
-from kubeplace.plugins.costs.node_cost import NodeCost
 from kubeplace.plugins.registry import select_plugins
 
 _SECONDS = 5  # unless the user gives a limit
@@ -47,8 +46,8 @@ class Remedy:
         }
         cluster.prices[[*in_use, *cluster.kept]] = 0
         # For a pod, the least change counts, whichever node it takes.
-        weights = [(p, float(isinstance(p, NodeCost) and not place)) for p in plugins]
-        self.rules = Rules(cluster, weights, options)
+        self.rules = Rules(cluster, [(plugin, float(not place)) for plugin in plugins], options)
+        self.rules.keep_costs(node_prices=True)
         limited = keywords.get("time_limit") or keywords.get("iterations")
         self._clock = run.clock.part() if limited else run.clock.part(most=_SECONDS)
         self.proven = False  # that no plan does more of the errand

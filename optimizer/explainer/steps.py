@@ -4,9 +4,9 @@ from collections import Counter, defaultdict
 
 from kubeplace.models.placement import Cell, Scope
 from kubeplace.models.results import Step
+from kubeplace.models.step import NOWHERE, Action, CompiledStep
 from kubeplace.optimizer.problem.rules import Rules
 from kubeplace.optimizer.waves.sequencer import Schedule
-from kubeplace.optimizer.waves.steps import NOWHERE, Task
 
 
 def name_steps(rules: Rules, schedule: Schedule) -> list[Step]:
@@ -14,48 +14,49 @@ def name_steps(rules: Rules, schedule: Schedule) -> list[Step]:
     names = _pod_names(rules, schedule)
     reasons = _Reasons(rules, schedule, names)
     nodes = {number: node.name for number, node in enumerate(cluster.nodes)}
-    binds: dict[int, list[Task]] = defaultdict(list)
-    for task in names:
-        if task.source == NOWHERE:
-            binds[task.group].append(task)
+    binds: dict[int, list[CompiledStep]] = defaultdict(list)
+    for step in names:
+        if step.action is Action.BIND:
+            binds[step.group].append(step)
     steps = []
     for number, wave in enumerate(schedule.waves, 1):
-        for task in sorted(wave, key=lambda task: (task.target != NOWHERE, names[task])):
-            source, target = nodes.get(task.source), nodes.get(task.target)
-            step = Step(wave=number, action="move", pod=names[task], from_=source, to=target)
-            if task.source == NOWHERE:
-                step.action, step.reason = "bind", "pending"
-            elif task.target == NOWHERE:
-                bind = min(binds[task.beneficiary], key=lambda bind: bind.target != task.source)
-                step.action, step.for_ = "evict", names[bind]
-                step.reason = f"makes way for {names[bind]} on {nodes[bind.target]}"
+        for step in sorted(wave, key=lambda step: (step.arrives, names[step])):
+            source, target = nodes.get(step.source), nodes.get(step.target)
+            named = Step(wave=number, action="move", pod=names[step], from_=source, to=target)
+            if step.action is Action.BIND:
+                named.action, named.reason = "bind", "pending"
+            elif step.action is Action.EVICT:
+                bind = min(binds[step.beneficiary], key=lambda bind: bind.target != step.source)
+                named.action, named.for_ = "evict", names[bind]
+                named.reason = f"makes way for {names[bind]} on {nodes[bind.target]}"
             else:
-                step.reason = reasons.of(task)
-            steps.append(step)
+                named.reason = reasons.of(step)
+                named.surge = step.action is Action.SURGE or None
+            steps.append(named)
     return steps
 
 
-def _pod_names(rules: Rules, schedule: Schedule) -> dict[Task, str]:
+def _pod_names(rules: Rules, schedule: Schedule) -> dict[CompiledStep, str]:
     cluster = rules.cluster
     waiting: dict[Cell, list[str]] = defaultdict(list)
-    for group in {task.group for wave in schedule.waves for task in wave}:
+    for group in {step.group for wave in schedule.waves for step in wave}:
         for pod in reversed(cluster.groups[group].pods):
             waiting[group, cluster.node_number.get(pod.node or "", NOWHERE)].append(pod.key)
     names = {}
     for wave in schedule.waves:
-        for task in wave:
-            names[task] = waiting[task.group, task.source].pop()
-        for task in wave:
-            if task.bound_for != NOWHERE:  # on top, so that it is the one to go on
-                waiting[task.group, task.target].append(names[task])
+        for step in wave:
+            names[step] = waiting[step.group, step.source].pop()
+        for step in wave:
+            if step.bound_for != NOWHERE:  # on top, so that it is the one to go on
+                waiting[step.group, step.target].append(names[step])
     return names
 
 
 class _Reasons:
-    def __init__(self, rules: Rules, schedule: Schedule, names: dict[Task, str]) -> None:
+    def __init__(self, rules: Rules, schedule: Schedule, names: dict[CompiledStep, str]) -> None:
         self.rules, self.end = rules, schedule.reached
         self.arrival = {t.target: name for t, name in names.items() if t.bound_for == NOWHERE}
-        self.arrival |= {t.target: name for t, name in names.items() if t.source == NOWHERE}
+        self.arrival |= {t.target: name for t, name in names.items() if t.action is Action.BIND}
         left: Counter[object] = Counter()
         for plugin, violation in rules.violations(self.end, rules.whole):
             left[plugin, violation.key] = violation.excess
@@ -66,28 +67,28 @@ class _Reasons:
             for group in violation.groups
         }
 
-    def of(self, task: Task) -> str:
+    def of(self, step: CompiledStep) -> str:
         cluster = self.rules.cluster
-        source = cluster.nodes[task.source].name
-        if task.bound_for != NOWHERE:
-            return f"waits here until it can enter {cluster.nodes[task.bound_for].name}"
-        if task.source in cluster.drain:
+        source = cluster.nodes[step.source].name
+        if step.bound_for != NOWHERE:
+            return f"waits here until it can enter {cluster.nodes[step.bound_for].name}"
+        if step.source in cluster.drain:
             return f"drains {source}"
-        if not self.end.in_use(task.source):
+        if not self.end.in_use(step.source):
             return f"empties {source}"
-        if task.group in self.mended:
-            return f"mends {self.mended[task.group]}"
-        if self.arrival.get(task.source) and self._is_in_the_way(task):
-            return f"makes room for {self.arrival[task.source]} on {source}"
-        return self._saving(task) or f"makes way for other pods on {source}"
+        if step.group in self.mended:
+            return f"mends {self.mended[step.group]}"
+        if self.arrival.get(step.source) and self._is_in_the_way(step):
+            return f"makes room for {self.arrival[step.source]} on {source}"
+        return self._saving(step) or f"makes way for other pods on {source}"
 
-    def _is_in_the_way(self, task: Task) -> bool:
-        return not self.rules.admits(self.end, task.group, task.source)
+    def _is_in_the_way(self, step: CompiledStep) -> bool:
+        return not self.rules.admits(self.end, step.group, step.source)
 
-    def _saving(self, task: Task) -> str | None:
-        back = {(task.group, task.target): -1, (task.group, task.source): 1}
+    def _saving(self, step: CompiledStep) -> str | None:
+        back = {(step.group, step.target): -1, (step.group, step.source): 1}
         scope = Scope.of(back)
-        plugins = [p for p in self.rules.weights if p.concerns(task.group) and not p.breaks_ties]
+        plugins = [p for p in self.rules.weights if p.concerns(step.group) and not p.breaks_ties]
         after = [plugin.cost(self.end, scope) for plugin in plugins]
         self.end.apply(back)
         savings = [

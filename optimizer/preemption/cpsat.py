@@ -10,8 +10,7 @@ from kubeplace.optimizer.combiner.cuts import are_sound, cut_refused
 from kubeplace.optimizer.combiner.subproblem import Subproblem
 from kubeplace.optimizer.preemption.victim_bounds import VictimBound, VictimBounds
 from kubeplace.optimizer.problem.clock import Clock
-from kubeplace.optimizer.problem.objective import Evaluator
-from kubeplace.plugins.costs.cross_node_preemption import VictimScore, victim_score
+from kubeplace.optimizer.problem.objective import Evaluator, VictimScore, victim_score
 
 _FIRST_BATCH, _LARGEST_BATCH = 8, 48
 
@@ -64,7 +63,7 @@ def _solve(problem: Subproblem, placement: Placement, seed: int, clock: Clock) -
         placement.apply(change or {}, -1)
         if not refusing:
             return Outcome(change, proven and sound)
-        sound &= are_sound(refusing)
+        sound &= are_sound(problem.rules, refusing)
     return Outcome(None, False)
 
 

@@ -7,9 +7,8 @@ from typing import NamedTuple
 from kubeplace.models.errors import InputError
 from kubeplace.models.placement import Cell, Scope
 from kubeplace.optimizer.problem.clock import Clock
-from kubeplace.optimizer.problem.objective import Evaluator
+from kubeplace.optimizer.problem.objective import Evaluator, victim_score
 from kubeplace.optimizer.problem.rules import Rules
-from kubeplace.plugins.costs.cross_node_preemption import victim_score
 
 MOST_SETS = 2**19
 _MOST_VICTIMS = 200  # keeps the recursion within Python's limit

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from kubeplace.models.cluster import Tally
 from kubeplace.models.placement import Cell, Placement
+from kubeplace.optimizer.problem.objective import VictimScore
 from kubeplace.optimizer.problem.rules import Rules
-from kubeplace.plugins.base import Blockers
-from kubeplace.plugins.costs.cross_node_preemption import VictimScore
+from kubeplace.plugins.hints import Blockers
 
 _NO_VICTIM = -float("inf")
 
@@ -46,8 +46,9 @@ class VictimBounds:
         refusing = [plugin for plugin, _ in rules.refusals(self.placement, self.pod, node)]
         for plugin in rules.refusers(self.pod):
             if plugin is not rules.fit and (plugin in refusing or any(plugin.links(self.pod))):
-                named = plugin.blockers(self.placement, self.pod, node)
-                if named is None:
+                if blockers := rules.hints[plugin].blockers:
+                    named = blockers(self.placement, self.pod, node)
+                else:
                     concerned = filter(plugin.concerns, range(len(self.groups)))
                     named = [Blockers(cluster.tally(concerned, cluster.index.whole), 0)]
                 # Nobody has to go for a rule that admits the pod as things are.
@@ -97,10 +98,12 @@ class VictimBounds:
 
     def _to_fit(self, node: int, victims: list[int]) -> int | None:
         """Count the victims that the resource in shortest supply takes."""
-        fit, least = self.rules.fit, 0
-        for resource, amount in fit.compared[self.pod].items() if fit else ():
-            assert fit
-            lack = self.placement.used[node][resource] + amount - fit.room[node][resource]
+        rules, least = self.rules, 0
+        request = dict.fromkeys(rules.cluster.with_headroom, 0) | dict(
+            self.groups[self.pod].request
+        )
+        for resource, amount in request.items() if rules.fit else ():
+            lack = self.placement.used[node][resource] + amount - rules.room[node][resource]
             if lack > 0:
                 sizes = [
                     dict(self.groups[group].request_on(node)).get(resource, 0)

@@ -15,7 +15,7 @@ from kubeplace.models.snapshot import Snapshot
 from kubeplace.optimizer.problem.marks import keep_reason
 from kubeplace.optimizer.problem.mobility import MobilityRules
 from kubeplace.optimizer.problem.prices import node_prices
-from kubeplace.plugins.base import BuiltIn, Plugin
+from kubeplace.plugins.base import Plugin, overrides
 
 _MOST = 2**48  # 256 Ti. Larger amounts are cut, against the pod, so that no sum overflows.
 
@@ -89,7 +89,7 @@ def _groups(
     numbers: dict[PodSpec, int] = {}
     spec_number = {key: numbers.setdefault(spec, len(numbers)) for key, spec in specs.items()}
     keys = {key for spec in numbers for key in _selected_keys(spec)}
-    signers = [p.signature for p in plugins if type(p).signature is not BuiltIn.signature]
+    signers = [p.signature for p in plugins if p.uses_metadata or overrides(p, "signature")]
     groups: dict[Hashable, Group] = {}
     sizes: dict[Hashable, Resources] = {}
     strays = []

@@ -1,10 +1,24 @@
 """The tiered objective, as the twins see it."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
+from kubeplace.models.cluster import Cluster
 from kubeplace.models.placement import Change, Placement, Scope
+from kubeplace.optimizer.problem.node_costs import checked_cost
 from kubeplace.optimizer.problem.rules import Rules
-from kubeplace.plugins.costs.cross_node_preemption import VictimScore, victim_score
+
+VictimScore = tuple[float, int, int]  # highest priority, count, sum of priorities
+
+
+def victim_score(cluster: Cluster, victims: Mapping[int, int]) -> VictimScore:
+    """Rank a set of victims, given as replicas by group. Lower is better."""
+    priorities = [(cluster.groups[group].priority, count) for group, count in victims.items()]
+    return (
+        max((priority for priority, _ in priorities), default=-float("inf")),
+        sum(victims.values()),
+        sum(priority * count for priority, count in priorities),
+    )
 
 
 class Score(NamedTuple):
@@ -51,7 +65,7 @@ class Evaluator:
             excess += violation.excess
         costs = [rules.move_cost * placement.moves, 0]
         for plugin, weight in rules.weights.items():
-            costs[plugin.breaks_ties] += weight * plugin.cost(placement, scope)
+            costs[plugin.breaks_ties] += weight * checked_cost(plugin, placement, scope)
         unplaced = [0] * len(self._level)
         for group, count in placement.unplaced().items() if with_unassigned else ():
             if cluster.groups[group].movable:

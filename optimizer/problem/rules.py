@@ -1,21 +1,22 @@
 """All the plugins' twins together: the one place to ask what is allowed and what it costs."""
 
+from collections import Counter
 from collections.abc import Collection, Hashable, Iterator, Sequence
-from functools import cache
+from functools import cache, cached_property
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from kubeplace.models.cluster import MICRO, Cluster
 from kubeplace.models.config import Options
 from kubeplace.models.placement import Placement, Scope
 from kubeplace.models.snapshot import Snapshot
+from kubeplace.models.step import Action, CompiledStep
 from kubeplace.models.topology import Mask
 from kubeplace.optimizer.problem.compiler import compile_cluster
+from kubeplace.optimizer.problem.node_costs import NodeCosts
 from kubeplace.plugins.base import Links, Plugin, Violation, overrides
-from kubeplace.plugins.costs.cross_node_preemption import CrossNodePreemption
-from kubeplace.plugins.costs.node_cost import NodeCost
-from kubeplace.plugins.filters.node_resources_fit import NodeResourcesFit
 
 WEIGHT = 1000  # weights are whole thousandths
 UNIT = MICRO * WEIGHT  # so a weighted cost of this much is 1 an hour
@@ -41,11 +42,10 @@ class Rules:
                 self.plugins.append(plugin)
                 if overrides(plugin, "cost") and weight:
                     self.weights[plugin] = max(1, round(weight * WEIGHT))
-        self.fit = next((p for p in self.plugins if isinstance(p, NodeResourcesFit)), None)
-        self.preemption = next(
-            (p for p in self.plugins if isinstance(p, CrossNodePreemption)), None
-        )
-        self.price_weight = sum(w for p, w in self.weights.items() if isinstance(p, NodeCost))
+        self.hints = {plugin: plugin.hints() for plugin in self.plugins}
+        self.fit = next((p for p in self.plugins if self.hints[p].fits_requests), None)
+        self.preemption = next((p for p in self.plugins if self.hints[p].may_evict), None)
+        self.room: list[list[int]] = cluster.room.tolist()
         self.checkers = [plugin for plugin in self.plugins if overrides(plugin, "violations")]
         self._masks: dict[bytes, Mask] = {}
         self.mask = cache(self._mask)
@@ -69,6 +69,35 @@ class Rules:
     ) -> "Rules":
         plugins = [plugin for plugin, _ in weighted]
         return cls(compile_cluster(snapshot, plugins, options, alone), weighted, options)
+
+    @cached_property
+    def node_costs(self) -> NodeCosts:
+        return NodeCosts(self.origin, self.weights, self.hints)
+
+    def keep_costs(self, node_prices: bool) -> None:
+        """Keep only the costs that are prices of nodes, or only the others. Call it first."""
+        priced = self.node_costs.prices
+        self.weights = {p: w for p, w in self.weights.items() if (p in priced) == node_prices}
+        del self.node_costs
+
+    @cached_property
+    def node_classes(self) -> list[tuple[int, ...]]:
+        """By node, its domain in each topology that rules count by, the most used first.
+
+        Such rules treat the nodes of one class alike. Topologies of single nodes are left out.
+        """
+        uses = Counter(tally.topology for tally in self.cluster.tallies())
+        domains: dict[str, NDArray[np.int64]] = {}
+        for topology, _ in uses.most_common():
+            if len(topology.members) < np.count_nonzero(topology.labelled):
+                # Topologies of one key differ only in the nodes that they leave out.
+                domains[topology.key] = np.maximum(topology.array, domains.get(topology.key, -1))
+        columns = [array.tolist() for array in domains.values() if array.min() < array.max()]
+        return list(zip(*columns, strict=True)) or [()] * len(self.cluster.nodes)
+
+    def refusal_suffices(self, plugin: Plugin, group: int) -> bool:
+        suffices = self.hints[plugin].refusal_suffices
+        return suffices if isinstance(suffices, bool) else suffices(group)
 
     def masks(self, group: int) -> Iterator[tuple[Plugin, Mask]]:
         for plugin in self.plugins:
@@ -143,6 +172,29 @@ class Rules:
                 return False
         return True
 
+    def step_refusals(
+        self, placement: Placement, step: CompiledStep, among: Sequence[Plugin] | None = None
+    ) -> list[Refusal]:
+        """Return every reason against a step's arrival, in the placement just before the step."""
+        if not step.moves:
+            return self.refusals(placement, step.group, step.target, among) if step.arrives else []
+        plugins = self.refusers(step.group) if among is None else among
+        beside_old_pod = []
+        if step.action is Action.SURGE:
+            counting = [plugin for plugin in plugins if not self.hints[plugin].ignores_surge]
+            plugins = [plugin for plugin in plugins if plugin not in counting]
+            beside_old_pod = self.refusals(placement, step.group, step.target, counting)
+        placement.add(step.group, step.source, -1)
+        refusals = self.refusals(placement, step.group, step.target, plugins)
+        placement.add(step.group, step.source)
+        return list(dict.fromkeys(beside_old_pod + refusals))
+
+    def admits_step(self, placement: Placement, step: CompiledStep) -> bool:
+        # Resources, the only rule of most pods, do not care what leaves another node.
+        if step.arrives and self.refusers(step.group) == [self.fit]:
+            return self.admits(placement, step.group, step.target)
+        return not self.step_refusals(placement, step)
+
     def admits_last(self, placement: Placement, group: int, node: int) -> bool:
         """Judge a replica that is on the node as if it were the last to arrive."""
         placement.add(group, node, -1)
@@ -151,7 +203,8 @@ class Rules:
         return admitted
 
     def may_evict(self, victim: int, pod: int) -> bool:
-        return self.preemption is not None and self.preemption.may_evict(victim, pod)
+        may_evict = self.hints[self.preemption].may_evict if self.preemption else None
+        return may_evict is not None and may_evict(victim, pod)
 
     def violations(self, placement: Placement, scope: Scope) -> Iterator[tuple[Plugin, Violation]]:
         for plugin in self.checkers:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.random import Generator
 
+from kubeplace.models.step import NOWHERE
 from kubeplace.models.topology import Mask
 from kubeplace.optimizer.node_selection.covering import Floats
 from kubeplace.optimizer.problem.clock import Clock
@@ -12,7 +13,6 @@ from kubeplace.optimizer.search.node_choice import NodeChoice
 from kubeplace.optimizer.search.overflow_repair import OverflowRepair, settle
 from kubeplace.optimizer.search.packing import insert, insert_or_open, reopen
 from kubeplace.optimizer.search.pod_arrays import PodArrays
-from kubeplace.optimizer.waves.steps import NOWHERE
 
 _INSERT_SECONDS = 6e-5
 

@@ -12,6 +12,7 @@ import numpy as np
 from kubeplace.models.cluster import MICRO
 from kubeplace.models.placement import Cell, Change, Placement
 from kubeplace.models.progress import Progress
+from kubeplace.models.step import CompiledStep
 from kubeplace.optimizer.combiner.exact import go_further, model_size, solve_whole
 from kubeplace.optimizer.node_selection.bound import lower_bound
 from kubeplace.optimizer.problem.clock import Clock
@@ -21,7 +22,6 @@ from kubeplace.optimizer.search.local_search import LocalSearch, Memory
 from kubeplace.optimizer.search.move_check import MoveCheck
 from kubeplace.optimizer.search.workers import on_all_cores, usable
 from kubeplace.optimizer.waves.incumbent import Incumbent
-from kubeplace.optimizer.waves.steps import NOWHERE, Task
 
 # By the variables of the whole model: solved at once, or once the heuristics have given it a start.
 _TINY, _SMALL = 400, 3000
@@ -188,17 +188,17 @@ class _Search:
                 self._return_to_incumbent()
         self._report()
 
-    def _learn(self, stuck: list[Task]) -> None:
+    def _learn(self, stuck: list[CompiledStep]) -> None:
         groups = self.rules.cluster.groups
-        moves = [task for task in stuck if NOWHERE not in (task.source, task.target)]
+        moves = [step for step in stuck if step.moves]
         if (
             len(moves) > _MOST_STUCK_MOVES
         ):  # no single move is to blame: there is too little room to park
             self.move_check.has_no_spare_node = np.array([not group.pending for group in groups])
             self.deadlocked = True
             return
-        self.banned.update((t.group, t.target) for t in moves or stuck if t.target != NOWHERE)
-        for group in {task.group for task in moves}:
+        self.banned.update((t.group, t.target) for t in moves or stuck if t.arrives)
+        for group in {step.group for step in moves}:
             self.deadlocks[group] += 1
             if self.deadlocks[group] == _DEADLOCKS_A_GROUP:
                 self.banned.update((group, node) for node in self.rules.whole.nodes)
@@ -212,7 +212,7 @@ class _Search:
         score = self.score
         if score.draining or any(score.unplaced) or score.victims[1] or score.excess:
             return False
-        if score.cost > self.rules.price_weight * self._lower_bound(self.placement):
+        if score.cost > self.rules.node_costs.price_weight * self._lower_bound(self.placement):
             return False
         self._sequence()
         self.incumbent.optimum = score

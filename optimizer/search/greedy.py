@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.random import Generator
 
+from kubeplace.models.step import NOWHERE
 from kubeplace.optimizer.problem.clock import Clock
 from kubeplace.optimizer.search.packing import (
     alignment,
@@ -13,7 +14,6 @@ from kubeplace.optimizer.search.packing import (
 )
 from kubeplace.optimizer.search.pod_arrays import PodArrays
 from kubeplace.optimizer.search.swaps import swap_costs
-from kubeplace.optimizer.waves.steps import NOWHERE
 
 _TRY_SECONDS = 2e-4
 _MEND_TRIES = 10

@@ -83,7 +83,7 @@ class LocalSearch:
             greedy.mend(self.arrays, clock.part(0.4))
             rebuilt = padding is not None and self.consolidator.rebuild(padding, clock.part(0.85))
             greedy.fill(self.arrays, clock.part(0.7))
-            if not rebuilt and self.rules.price_weight:
+            if not rebuilt and self.rules.node_costs.prices:
                 greedy.vacate(self.arrays, clock.part(0.9))
 
     def improve(self, seconds: float, clock: Clock) -> None:
@@ -103,7 +103,10 @@ class LocalSearch:
 
     def _methods(self, score: Score) -> dict[str, tuple[float, Method]]:
         """Name each method that could help now, with its share of time, the most urgent first."""
-        movable, priced = self._any_movable, self._any_movable and self.rules.price_weight > 0
+        movable, priced = (
+            self._any_movable,
+            self._any_movable and bool(self.rules.node_costs.prices),
+        )
         unassigned = any(score.unplaced) or score.victims[1] > 0
         broken = score.draining > 0 or score.excess > 0
         limited = self.rules.options.max_moves is not None

@@ -7,19 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from kubeplace.models.placement import Cell, Placement, Scope
+from kubeplace.models.step import NOWHERE, CompiledStep
 from kubeplace.optimizer.problem.rules import UNIT, Rules
 from kubeplace.optimizer.waves.deadlocks import groups_without_spare_node
-from kubeplace.optimizer.waves.steps import NOWHERE
 from kubeplace.plugins.base import Plugin
-from kubeplace.plugins.costs.node_cost import NodeCost
 
 _MOST_KINDS = 16
-
-
-class Shift(NamedTuple):
-    group: int
-    source: int
-    target: int
 
 
 class _Watch(NamedTuple):
@@ -31,14 +24,16 @@ class _Watch(NamedTuple):
 class MoveCheck:
     def __init__(self, rules: Rules, banned: Container[Cell]) -> None:
         self.rules, self.banned = rules, banned
-        self.soft = [p for p in rules.weights if not p.breaks_ties and not isinstance(p, NodeCost)]
+        self.soft = [
+            p for p in rules.weights if not p.breaks_ties and p not in rules.node_costs.prices
+        ]
         # What the input breaks may be mended, and must then not creep back.
         self._broken = {(p, group) for p, violation in rules.broken for group in violation.groups}
         self.watch = cache(self._watch)
         self.has_no_spare_node = groups_without_spare_node(rules)
-        # Spread and spot rules treat the nodes of one zone and capacity type alike: one kind.
+        # Rules that count by domain treat the nodes of one kind alike.
         kinds: dict[object, int] = {}
-        numbers = [kinds.setdefault((n.zone, n.is_spot), len(kinds)) for n in rules.cluster.nodes]
+        numbers = [kinds.setdefault(domains, len(kinds)) for domains in rules.node_classes]
         self.kind = np.array([*numbers, len(kinds)]) % _MOST_KINDS
         # [group, from kind, to kind]: such a rule has lately refused this. It only saves tries.
         self.discouraged = np.zeros((len(rules.cluster.groups), *[self.kind.max() + 1] * 2), bool)
@@ -50,33 +45,35 @@ class MoveCheck:
             plugin
             for plugin in refusers
             if plugin in rules.checkers
-            and (plugin.entangles(group) or (plugin, group) in self._broken)
+            and (not rules.refusal_suffices(plugin, group) or (plugin, group) in self._broken)
         ]
         return _Watch(
             refusers, checkers, [plugin for plugin in self.soft if plugin.concerns(group)]
         )
 
-    def apply(self, placement: Placement, shifts: Sequence[Shift], worth: float) -> float | None:
-        """Make the shifts and return what they add to the soft costs, an hour.
+    def apply(
+        self, placement: Placement, steps: Sequence[CompiledStep], worth: float
+    ) -> float | None:
+        """Make the steps and return what they add to the soft costs, an hour.
 
         Returns None, with nothing changed, if a rule objects or that is not below `worth`.
         """
         checkers: list[Plugin] = []
         costers: list[Plugin] = []
-        for group, _, target in shifts:
-            if (group, target) in self.banned:
+        for step in steps:
+            if (step.group, step.target) in self.banned:
                 return None
-            watch = self.watch(group)
+            watch = self.watch(step.group)
             checkers += [plugin for plugin in watch.checkers if plugin not in checkers]
             costers += [plugin for plugin in watch.costers if plugin not in costers]
         if not costers and worth <= 0:
             return None
         scope = None
         if checkers or costers:
-            nodes = {node for shift in shifts for node in shift[1:]} - {NOWHERE}
-            scope = Scope({shift.group for shift in shifts}, nodes)
+            nodes = {node for step in steps for node in (step.source, step.target)} - {NOWHERE}
+            scope = Scope({step.group for step in steps}, nodes)
             excesses, cost = self._measure(placement, scope, checkers, costers)
-        if not self._arrive(placement, shifts):
+        if not self._arrive(placement, steps):
             return None
         added = 0.0
         limit = self.rules.options.max_moves
@@ -85,42 +82,42 @@ class MoveCheck:
             after, new_cost = self._measure(placement, scope, checkers, costers)
             added = (new_cost - cost) / UNIT
             worse = [key[0] for key, excess in after.items() if excess > excesses.get(key, 0)]
-            for shift in shifts if worse else ():
-                self._discourage(worse[0], shift)
+            for step in steps if worse else ():
+                self._discourage(worse[0], step)
             allowed = added < worth and not worse
         if allowed:
             return added
-        self.revert(placement, shifts)
+        self.revert(placement, steps)
         return None
 
     def revert(
-        self, placement: Placement, shifts: Sequence[Shift], arrived: int | None = None
+        self, placement: Placement, steps: Sequence[CompiledStep], arrived: int | None = None
     ) -> None:
-        for group, _, target in shifts[:arrived]:
-            if target != NOWHERE:
-                placement.add(group, target, -1)
-        for group, source, _ in shifts:
-            if source != NOWHERE:
-                placement.add(group, source)
+        for step in steps[:arrived]:
+            if step.arrives:
+                placement.add(step.group, step.target, -1)
+        for step in steps:
+            if step.leaves:
+                placement.add(step.group, step.source)
 
-    def _arrive(self, placement: Placement, shifts: Sequence[Shift]) -> bool:
-        for group, source, _ in shifts:
-            if source != NOWHERE:
-                placement.add(group, source, -1)
-        for done, (group, _, target) in enumerate(shifts):
-            if target != NOWHERE:
-                for plugin in self.watch(group).refusers:
-                    if plugin.refusal(placement, group, target):
-                        self._discourage(plugin, shifts[done])
-                        self.revert(placement, shifts, done)
+    def _arrive(self, placement: Placement, steps: Sequence[CompiledStep]) -> bool:
+        for step in steps:
+            if step.leaves:
+                placement.add(step.group, step.source, -1)
+        for done, step in enumerate(steps):
+            if step.arrives:
+                for plugin in self.watch(step.group).refusers:
+                    if plugin.refusal(placement, step.group, step.target):
+                        self._discourage(plugin, step)
+                        self.revert(placement, steps, done)
                         return False
-                placement.add(group, target)
+                placement.add(step.group, step.target)
         return True
 
-    def _discourage(self, plugin: Plugin, shift: Shift) -> None:
-        source, target = self.kind.item(shift.source), self.kind.item(shift.target)
-        if source != target and plugin.concerns(shift.group) and plugin.links(shift.group).reads:
-            self.discouraged[shift.group, source, target] = True
+    def _discourage(self, plugin: Plugin, step: CompiledStep) -> None:
+        source, target = self.kind.item(step.source), self.kind.item(step.target)
+        if source != target and plugin.concerns(step.group) and plugin.links(step.group).reads:
+            self.discouraged[step.group, source, target] = True
 
     def _measure(
         self, placement: Placement, scope: Scope, checkers: list[Plugin], costers: list[Plugin]

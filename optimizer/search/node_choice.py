@@ -9,13 +9,13 @@ import numpy as np
 from numpy.random import Generator
 
 from kubeplace.models.placement import Scope
+from kubeplace.models.step import NOWHERE
 from kubeplace.models.topology import Mask
 from kubeplace.optimizer.node_selection.covering import Floats, choose, relax
 from kubeplace.optimizer.node_selection.pools import Confined, Pools
 from kubeplace.optimizer.problem.clock import Clock
 from kubeplace.optimizer.problem.rules import UNIT
 from kubeplace.optimizer.search.pod_arrays import PodArrays
-from kubeplace.optimizer.waves.steps import NOWHERE
 from kubeplace.plugins.base import Plugin
 
 _MOST_SLOT_ROWS = 16
@@ -73,7 +73,7 @@ class NodeChoice:
     def _shares(self, plugin: Plugin) -> list[Confined]:
         narrowed: dict[tuple[int, int], tuple[Mask, Mask]] = {}  # holds on to what its ids name
         shares = []
-        for group, nodes, replicas in plugin.shares(self.arrays.placement):
+        for group, nodes, replicas in self.arrays.rules.hints[plugin].shares():
             if (
                 replicas := replicas
                 * self.replicas[group]
@@ -104,7 +104,9 @@ class NodeChoice:
         for share in chain.from_iterable(self.shares):
             shares[share.group].append(share)
         rows: dict[frozenset[int], tuple[int, Collection[Mask]]] = {}
-        for groups, per_node in (slots for plugin in rules.plugins for slots in plugin.slots()):
+        for groups, per_node in (
+            slots for hints in rules.hints.values() for slots in hints.slots()
+        ):
             wanted = [group for group in groups if self.replicas[group]]
             sets = [(list(map(rules.mask, wanted)), int(self.replicas[wanted].sum()))]
             sets += [([share.nodes], share.replicas) for group in wanted for share in shares[group]]

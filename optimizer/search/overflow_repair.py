@@ -3,13 +3,13 @@
 import numpy as np
 from numpy.random import Generator
 
+from kubeplace.models.step import NOWHERE
 from kubeplace.models.topology import Mask
 from kubeplace.optimizer.node_selection.covering import Ints
 from kubeplace.optimizer.problem.clock import Clock
 from kubeplace.optimizer.search.packing import insert_or_open
 from kubeplace.optimizer.search.pod_arrays import PodArrays
 from kubeplace.optimizer.search.swaps import swap_costs
-from kubeplace.optimizer.waves.steps import NOWHERE
 
 _MOST_MOVERS = 12
 _PARTNERS = 320

@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
+from kubeplace.models.step import NOWHERE
 from kubeplace.models.topology import Mask
 from kubeplace.optimizer.node_selection.covering import Floats
 from kubeplace.optimizer.search.pod_arrays import PodArrays
-from kubeplace.optimizer.waves.steps import NOWHERE
 
 _BARRED = -1e15
 _DEMOTED = -1e9

@@ -6,13 +6,12 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from kubeplace.models.cluster import MICRO
 from kubeplace.models.placement import Cell, Change, Placement
+from kubeplace.models.step import NOWHERE, CompiledStep
 from kubeplace.optimizer.node_selection.covering import Floats, Ints
 from kubeplace.optimizer.problem.objective import Evaluator
-from kubeplace.optimizer.problem.rules import UNIT, WEIGHT
-from kubeplace.optimizer.search.move_check import MoveCheck, Shift
-from kubeplace.optimizer.waves.steps import NOWHERE
+from kubeplace.optimizer.problem.rules import UNIT
+from kubeplace.optimizer.search.move_check import MoveCheck
 
 _AMPLE = 1e18
 
@@ -38,7 +37,7 @@ class PodArrays:
         self._measure()
         self._index_masks()
         self.move_cost = self.rules.move_cost / UNIT
-        self.prices = self.cluster.prices / MICRO * self.rules.price_weight / WEIGHT
+        self.prices = self.rules.node_costs.weighted / UNIT
         self._on_commit = on_commit
         self._in_use = np.array([*map(placement.in_use, range(self.nodes)), False])
         # Nodes that stay whatever the items do.
@@ -129,7 +128,10 @@ class PodArrays:
 
     def shift(self, moves: Sequence[tuple[int, int]], worth: float = math.inf) -> bool:
         """Send items to nodes, if the twins agree and soft costs grow by less than `worth`."""
-        shifts = [Shift(self.group.item(i), self.node.item(i), target) for i, target in moves]
+        shifts = [
+            CompiledStep.between(self.group.item(i), self.node.item(i), target)
+            for i, target in moves
+        ]
         if self.move_check.apply(self.placement, shifts, worth) is None:
             return False
         for item, target in moves:
@@ -139,7 +141,7 @@ class PodArrays:
 
     def soft_cost(self, item: int, target: int) -> float | None:
         """Return what a move would add to the soft costs, or None if a twin objects."""
-        shifts = [Shift(self.group.item(item), self.node.item(item), target)]
+        shifts = [CompiledStep.between(self.group.item(item), self.node.item(item), target)]
         added = self.move_check.apply(self.placement, shifts, math.inf)
         if added is not None:
             self.move_check.revert(self.placement, shifts)
@@ -188,7 +190,7 @@ class PodArrays:
 
     def undo(self) -> None:
         for item, start in self._start.items():
-            shift = Shift(self.group.item(item), start, self.node.item(item))
+            shift = CompiledStep.between(self.group.item(item), start, self.node.item(item))
             self.move_check.revert(self.placement, [shift])
             self._record(item, start)
         self._start = {}

@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from kubeplace.models.step import NOWHERE
 from kubeplace.models.topology import Mask
 from kubeplace.optimizer.node_selection.covering import Floats, Ints
 from kubeplace.optimizer.search.pod_arrays import PodArrays
-from kubeplace.optimizer.waves.steps import NOWHERE
 
 
 def swap_costs(arrays: PodArrays, movers: Ints, node: int, partners: Ints, fleet: Mask) -> Floats:

@@ -6,9 +6,10 @@ from itertools import groupby
 
 from kubeplace.models.placement import Placement
 from kubeplace.models.results import Fault, Plan, Step, Verification
+from kubeplace.models.step import Action, CompiledStep
 from kubeplace.optimizer.problem.rules import Rules
 from kubeplace.optimizer.verifier.orders import other_orders
-from kubeplace.optimizer.verifier.steps import MALFORMED, Resolved, resolve
+from kubeplace.optimizer.verifier.steps import MALFORMED, resolve
 
 BUDGET = "PodDisruptionBudget"
 
@@ -56,33 +57,34 @@ class _Replay:
             reason = f"wave {wave} is listed after wave {self.last_wave}"
             self.faults.append(Fault(step=steps[0][0], plugin=MALFORMED, reason=reason))
         self.last_wave = wave
-        done: dict[str, Resolved] = {}
-        spent = self.evictions.copy()
-        for number, step in steps:
-            resolved = resolve(self.rules, number, step, self.now, self.binds)
-            if isinstance(resolved, Fault):
-                self.faults.append(resolved)
+        done: dict[CompiledStep, tuple[int, str]] = {}
+        spent, pods = self.evictions.copy(), set()
+        for number, named in steps:
+            step = resolve(self.rules, number, named, self.now, self.binds)
+            if isinstance(step, Fault):
+                self.faults.append(step)
                 continue
-            if step.pod in done:
-                self.faults.append(resolved.fault(MALFORMED, "the pod has two steps in one wave"))
-            done[step.pod] = resolved
-            self.now[step.pod] = step.to
-            self._take(resolved, spent)
+            done[step], self.now[named.pod] = (number, named.pod), named.to
+            if named.pod in pods:
+                self._add_fault(*done[step], MALFORMED, "the pod has two steps in one wave")
+            pods.add(named.pod)
+            for plugin, reason in self._take(step, spent):
+                self._add_fault(*done[step], plugin, reason)
         if len(self.faults) == known and len(done) > 1:
-            self.faults += other_orders(self.rules, self.state, list(done.values()))
+            for step, plugin, reason in other_orders(self.rules, self.state, list(done)):
+                self._add_fault(*done[step], plugin, reason)
 
-    def _take(self, step: Resolved, spent: Counter[str]) -> None:
+    def _add_fault(self, number: int, pod: str, plugin: str, reason: str) -> None:
+        self.faults.append(Fault(step=number, pod=pod, plugin=plugin, reason=reason))
+
+    def _take(self, step: CompiledStep, spent: Counter[str]) -> Iterator[tuple[str, str]]:
+        """Apply a step, and yield the name of each rule that it breaks, with the reason."""
         cluster = self.rules.cluster
-        if step.source is not None:
-            self.state.add(step.group, step.source, -1)
-            if budget := cluster.groups[step.group].budget:
-                spent[budget] += 1
-                self.evictions[budget] += step.target is None
-                if spent[budget] > (allowed := cluster.allowances[budget]):
-                    reason = f"{spent[budget]} disruptions at once, and {budget} allows {allowed}"
-                    self.faults.append(step.fault(BUDGET, reason))
-        if step.target is not None:
-            for plugin, reason in self.rules.refusals(self.state, step.group, step.target):
-                node = cluster.nodes[step.target].name
-                self.faults.append(step.fault(plugin.name, f"{node}: {reason}"))
-            self.state.add(step.group, step.target)
+        if step.disrupts and (budget := cluster.groups[step.group].budget):
+            spent[budget] += 1
+            self.evictions[budget] += step.action is Action.EVICT
+            if spent[budget] > (allowed := cluster.allowances[budget]):
+                yield BUDGET, f"{spent[budget]} disruptions at once, and {budget} allows {allowed}"
+        for plugin, reason in self.rules.step_refusals(self.state, step):
+            yield plugin.name, f"{cluster.nodes[step.target].name}: {reason}"
+        self.state.apply(step.change())

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
+from kubeplace.models.step import CompiledStep
 from kubeplace.optimizer.problem.rules import Rules
-from kubeplace.optimizer.waves.steps import Task
 
 
 def roomiest(rules: Rules, group: int, count: int) -> list[int]:
@@ -18,13 +18,13 @@ def roomiest(rules: Rules, group: int, count: int) -> list[int]:
     return best
 
 
-def rings(rules: Rules, moves: Iterable[Task]) -> Iterator[list[Task]]:
+def rings(rules: Rules, moves: Iterable[CompiledStep]) -> Iterator[list[CompiledStep]]:
     """Yield the moves off each ring of nodes that wait for one another's pods to leave."""
     groups = rules.cluster.groups
-    leaving: dict[int, list[Task]] = defaultdict(list)
+    leaving: dict[int, list[CompiledStep]] = defaultdict(list)
     # The largest pod frees the most; the smaller ones are there in case it finds no place.
-    for task in sorted(moves, key=lambda task: groups[task.group].request, reverse=True):
-        leaving[task.source].append(task)
+    for step in sorted(moves, key=lambda step: groups[step.group].request, reverse=True):
+        leaving[step.source].append(step)
     seen: set[int] = set()
     for node in leaving:
         path = []
@@ -34,4 +34,4 @@ def rings(rules: Rules, moves: Iterable[Task]) -> Iterator[list[Task]]:
             node = leaving[node][0].target
         if node in path:
             ring = [leaving[member] for member in path[path.index(node) :]]
-            yield [tasks[0] for tasks in ring] + [task for tasks in ring for task in tasks[1:]]
+            yield [steps[0] for steps in ring] + [step for steps in ring for step in steps[1:]]

@@ -1,27 +1,16 @@
 """The steps that an end state needs, in no order yet."""
 
 from collections import defaultdict
-from dataclasses import dataclass
 from random import Random
 
 from kubeplace.models.placement import Placement
+from kubeplace.models.step import NOWHERE, Action, CompiledStep
 from kubeplace.optimizer.problem.rules import Rules
 
-NOWHERE = -1
 
-
-@dataclass(slots=True, eq=False)
-class Task:
-    """One replica's step. A bind has no source, and an eviction no target."""
-
-    group: int
-    source: int
-    target: int
-    beneficiary: int = NOWHERE  # the pending group that an eviction makes room for
-    bound_for: int = NOWHERE  # where a pod that is only parked on `target` goes next
-
-
-def list_tasks(rules: Rules, end: Placement, rng: Random | None = None) -> list[Task] | None:
+def list_steps(
+    rules: Rules, end: Placement, rng: Random | None = None
+) -> list[CompiledStep] | None:
     """Return None if some victim makes room for no pending pod. `rng` varies who goes where."""
     cluster = rules.cluster
     sources: dict[int, list[int]] = defaultdict(list)
@@ -30,8 +19,9 @@ def list_tasks(rules: Rules, end: Placement, rng: Random | None = None) -> list[
         (targets if replicas > 0 else sources)[group] += [node] * abs(replicas)
     receiving = {node for nodes in targets.values() for node in nodes}
     bound = [group for group in targets if cluster.groups[group].pending]
-    kinds = [(node.zone, node.is_spot) for node in cluster.nodes]
-    tasks = [Task(group, NOWHERE, node) for group in bound for node in targets[group]]
+    steps = [
+        CompiledStep.between(group, NOWHERE, node) for group in bound for node in targets[group]
+    ]
     for group, nodes in sources.items():
         nodes.sort(key=lambda node: rng.random() if rng else node not in receiving)
         evicted = end.unassigned.get(group, 0)
@@ -39,30 +29,28 @@ def list_tasks(rules: Rules, end: Placement, rng: Random | None = None) -> list[
             beneficiary = _beneficiary(rules, end, bound, group, node)
             if beneficiary is None:
                 return None
-            tasks.append(Task(group, node, NOWHERE, beneficiary))
-        tasks += _pair(group, nodes[evicted:], targets[group], kinds)
-    return tasks
+            steps.append(CompiledStep(Action.EVICT, group, node, NOWHERE, beneficiary))
+        steps += _pair(rules, group, nodes[evicted:], targets[group])
+    return steps
 
 
-def _pair(
-    group: int, sources: list[int], targets: list[int], kinds: list[tuple[str | None, bool]]
-) -> list[Task]:
-    """Pair within a zone and capacity type where possible: such moves upset no spread or share."""
-    tasks = []
-    for likeness in (2, 1, 0):
+def _pair(rules: Rules, group: int, sources: list[int], targets: list[int]) -> list[CompiledStep]:
+    """Pair nodes that share the most domains, since a move within one changes no count."""
+    steps, kinds = [], rules.node_classes
+    for likeness in range(len(kinds[0]), -1, -1):
         waiting = defaultdict(list)
         for node in targets:
             waiting[kinds[node][:likeness]].append(node)
         unpaired = []
         for node in sources:
             if alike := waiting[kinds[node][:likeness]]:
-                tasks.append(Task(group, node, alike.pop()))
+                steps.append(CompiledStep.between(group, node, alike.pop()))
             else:
                 unpaired.append(node)
         if not unpaired:
             break
         sources, targets = unpaired, [node for nodes in waiting.values() for node in nodes]
-    return tasks
+    return steps
 
 
 def _beneficiary(

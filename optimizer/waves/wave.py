@@ -5,8 +5,8 @@ from collections.abc import Hashable, Mapping
 
 from kubeplace.models.placement import Placement
 from kubeplace.models.pod import Owner
+from kubeplace.models.step import CompiledStep
 from kubeplace.optimizer.problem.rules import Rules
-from kubeplace.optimizer.waves.steps import NOWHERE, Task
 
 
 class Wave:
@@ -20,7 +20,7 @@ class Wave:
         at_once: Mapping[Owner | None, int],
     ) -> None:
         self.rules, self.state = rules, state
-        self.tasks: list[Task] = []
+        self.steps: list[CompiledStep] = []
         self._allowances, self._at_once = allowances, at_once
         self._budgets: Counter[str] = Counter()
         self._workloads: Counter[Owner | None] = Counter()
@@ -28,60 +28,49 @@ class Wave:
         self._writes: set[Hashable] = set()
         self._closed: set[int] = set()
 
-    def has_place_for(self, task: Task) -> bool:
-        """Check what does not depend on the task's nodes."""
-        group = self.rules.cluster.groups[task.group]
-        if task.source != NOWHERE:
-            if group.budget and self._budgets[group.budget] >= self._allowances[group.budget]:
-                return False
-            moving = task.target != NOWHERE
-            if moving and self._workloads[group.workload] >= self._at_once[group.workload]:
-                return False
-        reads, writes = self.rules.links(task.group)
+    def has_place_for(self, step: CompiledStep) -> bool:
+        """Check what does not depend on the step's nodes."""
+        group = self.rules.cluster.groups[step.group]
+        budget = group.budget if step.disrupts else None
+        if budget and self._budgets[budget] >= self._allowances[budget]:
+            return False
+        if step.moves and self._workloads[group.workload] >= self._at_once[group.workload]:
+            return False
+        reads, writes = self.rules.links(step.group)
         return self._writes.isdisjoint(reads) and self._reads.isdisjoint(writes)
 
-    def admits(self, task: Task) -> bool:
-        if task.target == NOWHERE:
-            return True
-        if task.target in self._closed:
-            return False
-        # Resources, the only rule of most pods, do not care what leaves another node.
-        if task.source == NOWHERE or self.rules.refusers(task.group) == [self.rules.fit]:
-            return self.rules.admits(self.state, task.group, task.target)
-        self.state.add(task.group, task.source, -1)
-        admitted = self.rules.admits(self.state, task.group, task.target)
-        self.state.add(task.group, task.source)
-        return admitted
+    def admits(self, step: CompiledStep) -> bool:
+        return step.target not in self._closed and self.rules.admits_step(self.state, step)
 
-    def take(self, task: Task) -> None:
+    def take(self, step: CompiledStep) -> None:
         cluster = self.rules.cluster
-        group = cluster.groups[task.group]
-        self.tasks.append(task)
-        if task.source != NOWHERE:
+        group = cluster.groups[step.group]
+        self.steps.append(step)
+        if step.leaves:
             self._workloads[group.workload] += 1
-            self._budgets[group.budget or ""] += 1
+            self._budgets[group.budget or ""] += step.disrupts
         elif (nominated := group.pods[0].nominated_node) in cluster.node_number:
             # Its room there is reserved until this step has run, which may be last.
             self._closed.add(cluster.node_number[nominated])
-        if task.target != NOWHERE:
-            self.state.add(task.group, task.target)
-        reads, writes = self.rules.links(task.group)
+        if step.arrives:
+            self.state.add(step.group, step.target)
+        reads, writes = self.rules.links(step.group)
         self._reads.update(reads)
         self._writes.update(writes)
 
-    def close(self) -> list[Task]:
-        """Carry the departures out, and return the tasks that were done."""
+    def close(self) -> list[CompiledStep]:
+        """Carry the departures out, and return the steps that were done."""
         self._closed.clear()
         done = []
         # A later arrival can bar an earlier one, under a rule that is not mutual.
-        for task in self.tasks:
-            if task.target != NOWHERE and len(self.tasks) > 1:
-                self.state.add(task.group, task.target, -1)
-                if not self.admits(task):
+        for step in self.steps:
+            if step.arrives and len(self.steps) > 1:
+                self.state.add(step.group, step.target, -1)
+                if not self.admits(step):
                     continue
-                self.state.add(task.group, task.target)
-            done.append(task)
-        for task in done:
-            if task.source != NOWHERE:
-                self.state.add(task.group, task.source, -1)
+                self.state.add(step.group, step.target)
+            done.append(step)
+        for step in done:
+            if step.leaves:
+                self.state.add(step.group, step.source, -1)
         return done

@@ -1,16 +1,22 @@
 """NodeCost: each node that cannot be removed costs its price."""
 
 from kubeplace.models.placement import Placement, Scope
-from kubeplace.plugins.base import BuiltIn
+from kubeplace.plugins.base import Plugin
 from kubeplace.plugins.fragment import Fragment
+from kubeplace.plugins.hints import Hints
 
 
-class NodeCost(BuiltIn):
+class NodeCost(Plugin):
+    uses_metadata = False
+
     def prepare(self) -> None:
         self.prices: list[int] = self.cluster.prices.tolist()
 
     def cost(self, placement: Placement, scope: Scope) -> int:
         return sum(self.prices[node] for node in scope.nodes if placement.in_use(node))
+
+    def hints(self) -> Hints:
+        return Hints(node_prices=self.prices, exact=True)
 
     def encode(self, fragment: Fragment) -> None:
         for node in fragment.nodes:

@@ -8,8 +8,9 @@ from pydantic import Field
 from kubeplace.models.config import Settings
 from kubeplace.models.node import Node
 from kubeplace.models.placement import Placement, Scope
-from kubeplace.plugins.base import BuiltIn
+from kubeplace.plugins.base import Plugin
 from kubeplace.plugins.fragment import Fragment
+from kubeplace.plugins.hints import Hints
 
 _COST_PER_POINT = 100  # 0.0001 an hour
 
@@ -43,9 +44,10 @@ def scores(nodes: Sequence[Node], args: AllocatableArgs) -> list[int]:
     return [100 * (value - lowest) // max(1, highest - lowest) for value in raw]
 
 
-class NodeResourcesAllocatable(BuiltIn):
+class NodeResourcesAllocatable(Plugin):
     enabled_by_default = False
     Args = AllocatableArgs
+    uses_metadata = False
 
     def prepare(self) -> None:
         points = scores(self.cluster.nodes, self.args)
@@ -53,6 +55,9 @@ class NodeResourcesAllocatable(BuiltIn):
 
     def cost(self, placement: Placement, scope: Scope) -> int:
         return sum(self.per_pod[node] * placement.holders[node] for node in scope.nodes)
+
+    def hints(self) -> Hints:
+        return Hints(exact=True)
 
     def encode(self, fragment: Fragment) -> None:
         for (group, node), count in fragment.count.items():

@@ -1,6 +1,5 @@
 """OndemandSpotBalancer: a workload's share on spot nodes, and its floor on on-demand ones."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
@@ -11,8 +10,9 @@ from kubeplace.models.placement import Placement, Scope
 from kubeplace.models.pod import Owner
 from kubeplace.models.snapshot import Workload
 from kubeplace.models.topology import Topology
-from kubeplace.plugins.base import Blockers, BuiltIn, Links, Share, Violation
+from kubeplace.plugins.base import Links, Plugin, Violation
 from kubeplace.plugins.fragment import Fragment
+from kubeplace.plugins.hints import Blockers, Hints, Share
 
 ON_DEMAND, SPOT = 0, 1
 _COST_PER_POD = 10_000  # 0.01 an hour for each pod below the target
@@ -33,26 +33,20 @@ class _Rule:
     wants_spot: bool
 
 
-class OndemandSpotBalancer(BuiltIn):
+class OndemandSpotBalancer(Plugin):
+    uses_metadata = False
+
     def prepare(self) -> None:
         cluster = self.cluster
         self.spot = np.array([node.is_spot for node in cluster.nodes], dtype=bool)
         kinds = Topology("capacity type", ["on-demand", "spot"], self.spot.astype(np.int64))
-        members: dict[Owner, list[int]] = defaultdict(list)
-        for number, group in enumerate(cluster.groups):
-            if (
-                group.workload in cluster.snapshot.workloads
-                and group.blocks_scale_down
-                and group.workload
-            ):
-                members[group.workload].append(number)
         self.rule_of: dict[int, _Rule] = {}
-        for owner, numbers in members.items():
-            workload = cluster.snapshot.workloads[owner]
-            if workload.spot_percent is None and workload.min_on_demand is None:
+        for owner, numbers in cluster.workloads.items():
+            workload = cluster.snapshot.workloads.get(owner)
+            if not workload or (workload.spot_percent is None and workload.min_on_demand is None):
                 continue
             groups = [cluster.groups[number] for number in numbers]
-            target = spot_target(workload, sum(len(group.pods) for group in groups))
+            target = spot_target(workload, cluster.size(numbers))
             on_spot = sum(c for group in groups for n, c in group.origin.items() if self.spot[n])
             rule = _Rule(
                 owner,
@@ -71,7 +65,7 @@ class OndemandSpotBalancer(BuiltIn):
         keys = (self.rule_of[group].workload,)
         return Links(keys, keys)
 
-    def watched(self, group: int) -> list[Tally]:
+    def counted(self, group: int) -> list[Tally]:
         return [self.rule_of[group].pods]
 
     def _touched(self, groups: Iterable[int]) -> Iterable[_Rule]:
@@ -108,13 +102,23 @@ class OndemandSpotBalancer(BuiltIn):
             if rule.wants_spot
         )
 
-    def shares(self, placement: Placement) -> Iterator[Share]:
+    def shares(self) -> Iterator[Share]:
         on_demand = ~self.spot
         for rule in self._touched(self.rule_of):
             sizes = {group: len(self.cluster.groups[group].pods) for group in rule.pods.groups}
             total = sum(sizes.values())
             for group, size in sizes.items():
                 yield Share(group, on_demand, size * (total - rule.target) // total)
+
+    def hints(self) -> Hints:
+        return Hints(
+            shares=self.shares,
+            blockers=self.blockers,
+            counted=self.counted,
+            refusal_suffices=True,
+            ignores_surge=True,
+            exact=True,
+        )
 
     def encode(self, fragment: Fragment) -> None:
         for rule in self._touched(fragment.groups):

@@ -11,8 +11,9 @@ from kubeplace.models.node import Taint
 from kubeplace.models.placement import Placement, Scope
 from kubeplace.models.pod import PodSpec, Toleration
 from kubeplace.models.topology import Mask
-from kubeplace.plugins.base import BuiltIn
+from kubeplace.plugins.base import Plugin
 from kubeplace.plugins.fragment import Fragment
+from kubeplace.plugins.hints import Hints
 from kubeplace.plugins.shared.preferences import (
     BASE_COST,
     COST_PER_WEIGHT,
@@ -21,8 +22,10 @@ from kubeplace.plugins.shared.preferences import (
 )
 
 
-class _NodePreference(BuiltIn):
+class _NodePreference(Plugin):
     """The best of the nodes that a pod may run on cost it nothing."""
+
+    uses_metadata = False
 
     def wishes(self, spec: PodSpec) -> Hashable:
         """Return what the costs depend on; something false if the pod does not care."""
@@ -56,6 +59,9 @@ class _NodePreference(BuiltIn):
                 few, many = sorted((counts, scope.nodes), key=len)
                 total += sum(costs[node] * counts[node] for node in few if node in many)
         return total
+
+    def hints(self) -> Hints:
+        return Hints(exact=True)
 
     def encode(self, fragment: Fragment) -> None:
         for (group, node), count in fragment.count.items():

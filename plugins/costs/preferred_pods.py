@@ -9,9 +9,10 @@ import numpy as np
 from kubeplace.models.cluster import Cluster, Tally
 from kubeplace.models.placement import Placement, Scope
 from kubeplace.models.pod import PodTerm
-from kubeplace.plugins.base import BuiltIn
+from kubeplace.plugins.base import IndexedPlugin
 from kubeplace.plugins.fragment import Fragment
-from kubeplace.plugins.shared.preferences import eligible_nodes, occupied, outside, price_of, size
+from kubeplace.plugins.hints import Hints
+from kubeplace.plugins.shared.preferences import eligible_nodes, occupied, outside, price_of
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -36,23 +37,19 @@ def _rules(cluster: Cluster, apart: bool) -> Iterator[_Rule]:
         tally = cluster.tally(matched, topology)
         for own in (0, 1):
             owners = [group for group in groups if (group in tally.groups) == own]
-            if owners and topology.members and size(cluster, matched) > own:
-                most = size(cluster, owners)
+            if owners and topology.members and cluster.size(matched) > own:
+                most = cluster.size(owners)
                 yield _Rule(price_of(weight), cluster.tally(owners, topology), tally, own, most)
 
 
-class _PodPreference(BuiltIn):
-    def index(self, rules: Iterable[_Rule]) -> None:
-        self.rules_of: dict[int, list[_Rule]] = defaultdict(list)
-        for rule in rules:
-            for group in rule.owners.groups | rule.matched.groups:
-                self.rules_of[group].append(rule)
+class _PodPreference(IndexedPlugin[_Rule]):
+    uses_metadata = False
 
-    def concerns(self, group: int) -> bool:
-        return group in self.rules_of
+    def add_rules(self, rules: Iterable[_Rule]) -> None:
+        self.index((rule, rule.owners.groups | rule.matched.groups) for rule in rules)
 
-    def touched(self, groups: Iterable[int]) -> Iterable[_Rule]:
-        return dict.fromkeys(rule for group in groups for rule in self.rules_of.get(group, ()))
+    def hints(self) -> Hints:
+        return Hints(exact=True)
 
 
 class PreferredPodAffinity(_PodPreference):
@@ -65,7 +62,7 @@ class PreferredPodAffinity(_PodPreference):
             rule: outside(self.cluster, rule.owners.groups, rule.owners.topology)
             for rule in _rules(self.cluster, apart=False)
         }
-        self.index(self.strays)
+        self.add_rules(self.strays)
 
     def cost(self, placement: Placement, scope: Scope) -> int:
         total = 0
@@ -103,13 +100,13 @@ class PreferredPodAntiAffinity(_PodPreference):
     def prepare(self) -> None:
         rules = list(_rules(self.cluster, apart=True))
         self.even = {rule: self._even_share(rule) for rule in rules if rule.own}
-        self.index(rules)
+        self.add_rules(rules)
 
     def _even_share(self, rule: _Rule) -> tuple[int, int]:
         cluster, topology = self.cluster, rule.owners.topology
         nodes = eligible_nodes(cluster, cluster.pod(min(rule.owners.groups)).spec)
         domains = max(1, int(np.count_nonzero(np.bincount(topology.array[nodes] + 1)[1:])))
-        pods = size(cluster, rule.matched.groups)
+        pods = cluster.size(rule.matched.groups)
         return max(1, pods // domains), -(-pods // domains)
 
     def cost(self, placement: Placement, scope: Scope) -> int:

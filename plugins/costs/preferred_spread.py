@@ -1,17 +1,17 @@
 """PodTopologySpread, for `whenUnsatisfiable: ScheduleAnyway`."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections import Counter
 
 from kubeplace.models.cluster import Tally
 from kubeplace.models.placement import Placement, Scope
-from kubeplace.plugins.base import BuiltIn
+from kubeplace.plugins.base import IndexedPlugin
 from kubeplace.plugins.fragment import Expr, Fragment
-from kubeplace.plugins.shared.preferences import UNWEIGHTED_COST, occupied, outside, size
+from kubeplace.plugins.hints import Hints
+from kubeplace.plugins.shared.preferences import UNWEIGHTED_COST, occupied, outside
 from kubeplace.plugins.shared.spread_domains import SpreadRule, spread_rules
 
 
-class PreferredSpread(BuiltIn):
+class PreferredSpread(IndexedPlugin[SpreadRule]):
     """Each pod too many or too few for a band as wide as maxSkew costs, where the band fits best.
 
     That is nothing exactly if the skew is within maxSkew. Measured from the emptiest domain
@@ -19,29 +19,22 @@ class PreferredSpread(BuiltIn):
     """
 
     name = "PodTopologySpread"
+    uses_metadata = False
 
     def prepare(self) -> None:
         cluster = self.cluster
-        self.rules_of: dict[int, list[SpreadRule]] = defaultdict(list)
         self.strays: dict[SpreadRule, Tally | None] = {}  # owners on nodes without the key
         for rule in spread_rules(cluster, hard=False):
             counted_owners = rule.owners.groups & rule.counted.groups
             owners = [group for group in counted_owners if cluster.groups[group].blocks_scale_down]
-            crowded = size(cluster, rule.counted.groups) > rule.spread.max_skew
+            crowded = cluster.size(rule.counted.groups) > rule.spread.max_skew
             if owners and crowded and len(rule.counted.topology.members) > 1:
                 self.strays[rule] = outside(cluster, owners, rule.counted.topology)
-                for group in rule.counted.groups:
-                    self.rules_of[group].append(rule)
-
-    def concerns(self, group: int) -> bool:
-        return group in self.rules_of
-
-    def _touched(self, groups: Iterable[int]) -> Iterable[SpreadRule]:
-        return dict.fromkeys(rule for group in groups for rule in self.rules_of.get(group, ()))
+        self.index((rule, rule.counted.groups) for rule in self.strays)
 
     def cost(self, placement: Placement, scope: Scope) -> int:
         pods = 0
-        for rule in self._touched(scope.groups):
+        for rule in self.touched(scope.groups):
             counts, width = placement.counts(rule.counted), rule.spread.max_skew
             if max(counts.values(), default=0) > width:
                 pods += _outside_band(counts, len(rule.counted.topology.members), width)
@@ -49,10 +42,13 @@ class PreferredSpread(BuiltIn):
                 pods += sum(count for _, count in occupied(placement, strays, scope))
         return UNWEIGHTED_COST * pods
 
+    def hints(self) -> Hints:
+        return Hints(exact=True)
+
     def encode(self, fragment: Fragment) -> None:
-        for rule in self._touched(fragment.groups):
+        for rule in self.touched(fragment.groups):
             counts, domains = fragment.tally(rule.counted), len(rule.counted.topology.members)
-            most = size(self.cluster, rule.counted.groups)
+            most = self.cluster.size(rule.counted.groups)
             # Domains with the same constant count share their variables.
             constant = Counter(count for count in counts.values() if isinstance(count, int))
             constant[0] += domains - len(counts)

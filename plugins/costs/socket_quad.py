@@ -12,8 +12,9 @@ from kubeplace.models.config import Settings
 from kubeplace.models.errors import InputError
 from kubeplace.models.placement import Placement, Scope
 from kubeplace.models.pod import Pod
-from kubeplace.plugins.base import Blockers, BuiltIn, Plugin, Slots, Violation
+from kubeplace.plugins.base import Plugin, Violation
 from kubeplace.plugins.fragment import Expr, Fragment
+from kubeplace.plugins.hints import Blockers, Hints, Slots
 from kubeplace.plugins.shared.interference import DEFAULT_MATRIX, InterferenceModel, MatrixModel
 
 _COST_PER_ATTACK = 10_000  # 0.01 an hour
@@ -30,7 +31,7 @@ class SocketQuadArgs(Settings):
     max_attack: float = Field(default=30, ge=0, le=1e9, description="One pod's summed attack.")
 
 
-class SocketQuadPlugin(BuiltIn):
+class SocketQuadPlugin(Plugin):
     """Tracked pods that the model cannot tell apart are one kind, named by its first group."""
 
     enabled_by_default = False
@@ -42,7 +43,7 @@ class SocketQuadPlugin(BuiltIn):
     def signature(self, pod: Pod) -> Hashable:
         if self.args.label not in pod.labels:
             return None
-        return Plugin.signature(self, pod) if self.own_model else pod.labels[self.args.label]
+        return super().signature(pod) if self.own_model else pod.labels[self.args.label]
 
     def prepare(self) -> None:
         cluster, label = self.cluster, self.args.label
@@ -122,6 +123,9 @@ class SocketQuadPlugin(BuiltIn):
 
     def slots(self) -> Iterator[Slots]:
         yield Slots(self.tracked.groups, self.args.max_pods)
+
+    def hints(self) -> Hints:
+        return Hints(slots=self.slots, blockers=self.blockers, refusal_suffices=True, exact=True)
 
     def encode(self, fragment: Fragment) -> None:
         for node, cells in fragment.cells(self.tracked).items():

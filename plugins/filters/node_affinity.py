@@ -4,11 +4,14 @@ from collections.abc import Iterator
 
 from kubeplace.models.placement import Placement, Scope
 from kubeplace.models.topology import Mask
-from kubeplace.plugins.base import BuiltIn, Violation
+from kubeplace.plugins.base import Plugin, Violation
 from kubeplace.plugins.fragment import Fragment
+from kubeplace.plugins.hints import Hints
 
 
-class NodeAffinity(BuiltIn):
+class NodeAffinity(Plugin):
+    uses_metadata = False
+
     def prepare(self) -> None:
         # Masks keep pods out, so only those that the input has on a wrong node can be astray.
         self.astray: dict[int, list[int]] = {}
@@ -44,6 +47,9 @@ class NodeAffinity(BuiltIn):
                     reason = f"runs on {name} but {self.reason(group, node)}"
                     subject = self.cluster.groups[group].subject
                     yield Violation((group, node), subject, reason, count, (group,), (node,))
+
+    def hints(self) -> Hints:
+        return Hints(refusal_suffices=True, exact=True)
 
     def encode(self, fragment: Fragment) -> None:
         for group, counts in fragment.groups.items():

@@ -3,7 +3,7 @@
 import numpy as np
 
 from kubeplace.models.topology import Mask
-from kubeplace.plugins.base import BuiltIn
+from kubeplace.plugins.base import Plugin
 
 _LEAVING_TAINTS = (
     "ToBeDeletedByClusterAutoscaler",
@@ -14,10 +14,11 @@ _LEAVING_TAINTS = (
 )
 
 
-class NodeLifecycle(BuiltIn):
+class NodeLifecycle(Plugin):
     """kube-scheduler reads no conditions, and lets a pod that tolerates all onto any such node."""
 
     advisory = True
+    uses_metadata = False
 
     def prepare(self) -> None:
         self.troubles = [self._trouble(node) for node in range(len(self.cluster.nodes))]

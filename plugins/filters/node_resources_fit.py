@@ -5,20 +5,23 @@ from collections.abc import Iterator
 from ortools.sat.python.cp_model import LinearExpr
 
 from kubeplace.models.amounts import format_amount
-from kubeplace.models.cluster import CPU, MEMORY, PODS
+from kubeplace.models.cluster import PODS
 from kubeplace.models.placement import Placement, Scope
-from kubeplace.plugins.base import BuiltIn, Violation
+from kubeplace.plugins.base import Plugin, Violation
 from kubeplace.plugins.fragment import Expr, Fragment
+from kubeplace.plugins.hints import Hints
 
 
-class NodeResourcesFit(BuiltIn):
+class NodeResourcesFit(Plugin):
     """A resource that the pod does not request is not compared, unless it has a headroom."""
+
+    uses_metadata = False
 
     def prepare(self) -> None:
         cluster = self.cluster
         self.allocatable: list[list[int]] = cluster.allocatable.tolist()
         self.room: list[list[int]] = cluster.room.tolist()
-        always = {r: 0 for r in (CPU, MEMORY) if (cluster.room < cluster.allocatable)[:, r].any()}
+        always = dict.fromkeys(cluster.with_headroom, 0)
         self.compared = [always | dict(group.request) for group in cluster.groups]
 
     def refusal(self, placement: Placement, group: int, node: int) -> str | None:
@@ -51,6 +54,9 @@ class NodeResourcesFit(BuiltIn):
                     )
                     subject, groups = self.cluster.nodes[node].name, list(placement.groups_on[node])
                     yield Violation((node, resource), subject, reason, 1, groups, (node,))
+
+    def hints(self) -> Hints:
+        return Hints(fits_requests=True, refusal_suffices=True, exact=True)
 
     def encode(self, fragment: Fragment) -> None:
         for node, counts in fragment.nodes.items():

@@ -4,12 +4,14 @@ import numpy as np
 
 from kubeplace.models.node import Taint
 from kubeplace.models.topology import Mask
-from kubeplace.plugins.base import BuiltIn
+from kubeplace.plugins.base import Plugin
 
 CORDON = Taint("node.kubernetes.io/unschedulable", "", "NoSchedule")
 
 
-class NodeUnschedulable(BuiltIn):
+class NodeUnschedulable(Plugin):
+    uses_metadata = False
+
     def prepare(self) -> None:
         self.schedulable = np.array([not node.unschedulable for node in self.cluster.nodes], bool)
 

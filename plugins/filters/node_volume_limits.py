@@ -8,8 +8,9 @@ from typing import NamedTuple
 from kubeplace.models.placement import Placement, Scope
 from kubeplace.models.pod import Pod
 from kubeplace.models.storage import Claim
-from kubeplace.plugins.base import Blockers, BuiltIn, Links, Slots, Violation
+from kubeplace.plugins.base import Links, Plugin, Violation
 from kubeplace.plugins.fragment import Expr, Fragment
+from kubeplace.plugins.hints import Blockers, Hints, Slots
 from kubeplace.plugins.shared.claims import Claims, has_claims
 
 _INLINE_DRIVERS = {
@@ -31,7 +32,9 @@ class _Driver:
     leftovers: Counter[int] = field(default_factory=Counter)  # attached for no pod on the node
 
 
-class NodeVolumeLimits(BuiltIn):
+class NodeVolumeLimits(Plugin):
+    uses_metadata = False
+
     def prepare(self) -> None:
         cluster, storage = self.cluster, self.cluster.snapshot.storage
         self.claims = Claims(storage)
@@ -166,6 +169,9 @@ class NodeVolumeLimits(BuiltIn):
                 groups = [group for group, use in driver.uses.items() if use.private]
                 if groups and (most := max(driver.limits.values())):
                     yield Slots(groups, most)
+
+    def hints(self) -> Hints:
+        return Hints(slots=self.slots, blockers=self.blockers, refusal_suffices=True, exact=True)
 
     def encode(self, fragment: Fragment) -> None:
         for driver in self.drivers:

@@ -11,9 +11,10 @@ from kubeplace.models.cluster import Tally
 from kubeplace.models.placement import Placement, Scope
 from kubeplace.models.pod import PodTerm
 from kubeplace.models.topology import Mask
-from kubeplace.plugins.base import Blockers, BuiltIn, Links, Violation
+from kubeplace.plugins.base import Links, Plugin, Violation
 from kubeplace.plugins.filters.pod_anti_affinity import widest
 from kubeplace.plugins.fragment import Expr, Fragment
+from kubeplace.plugins.hints import Blockers, Hints
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -30,8 +31,9 @@ class _Rule:
         return f"needs a pod with {wanted} in the same {keys}"
 
 
-class PodAffinity(BuiltIn):
+class PodAffinity(Plugin):
     name = "InterPodAffinity"
+    uses_metadata = False
 
     def prepare(self) -> None:
         cluster = self.cluster
@@ -58,14 +60,11 @@ class PodAffinity(BuiltIn):
     def concerns(self, group: int) -> bool:
         return group in self.rule_of or group in self.wanted_by
 
-    def entangles(self, group: int) -> bool:
-        return group in self.wanted_by
-
     def links(self, group: int) -> Links:
         reads = [self.rule_of[group]] if group in self.rule_of else []
         return Links(reads, self.wanted_by.get(group, ()))
 
-    def watched(self, group: int) -> list[Tally]:
+    def counted(self, group: int) -> list[Tally]:
         if group not in self.rule_of:
             return []
         rule = self.rules[self.rule_of[group]]
@@ -125,11 +124,19 @@ class PodAffinity(BuiltIn):
                         leeway=count if placement.removed(partners) else 0,
                     )
 
+    def hints(self) -> Hints:
+        return Hints(
+            blockers=self.blockers,
+            counted=self.counted,
+            refusal_suffices=lambda group: group not in self.wanted_by,
+            exact=True,
+        )
+
     def encode(self, fragment: Fragment) -> None:
         for number in self._touched(fragment.groups):
             rule = self.rules[number]
             counts = [fragment.tally(tally) for tally in rule.partners]
-            owners = sum(len(self.cluster.groups[group].pods) for group in rule.owners.groups)
+            owners = self.cluster.size(rule.owners.groups)
             leeway = owners * fragment.removed(rule.partners[0].groups)
             cells = fragment.cells(rule.owners)
             lonely: dict[tuple[int, ...], IntVar] = {}

@@ -1,10 +1,12 @@
 """Required inter-pod anti-affinity, which binds the pods that it matches as well."""
 
 from collections import defaultdict
+from dataclasses import replace
 
 from kubeplace.models.placement import Placement
 from kubeplace.models.pod import PodTerm
 from kubeplace.models.selectors import Selector
+from kubeplace.plugins.hints import Hints
 from kubeplace.plugins.shared.exclusion import Exclusion
 
 
@@ -61,7 +63,10 @@ class PodAntiAffinity(Exclusion):
                 return f"{reason} {conflicts.topology.describe(domain)}"
         return None
 
-    def overlooks_nominees(self, placement: Placement, group: int) -> bool:
+    def ignores_nominees(self, placement: Placement, group: int) -> bool:
         spec = self.cluster.pod(group).spec
         terms = spec.affinity or spec.anti_affinity
         return not terms and not any(map(placement.counts, self.conflicts[group]))
+
+    def hints(self) -> Hints:
+        return replace(super().hints(), ignores_nominees=self.ignores_nominees)

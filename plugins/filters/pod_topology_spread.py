@@ -7,8 +7,9 @@ from kubeplace.models.cluster import Tally
 from kubeplace.models.placement import Placement, Scope
 from kubeplace.models.selectors import Selector
 from kubeplace.models.topology import Mask, Topology
-from kubeplace.plugins.base import Blockers, BuiltIn, Links, Share, Slots, Violation
+from kubeplace.plugins.base import Links, Plugin, Violation
 from kubeplace.plugins.fragment import Expr, Fragment
+from kubeplace.plugins.hints import Blockers, Hints, Share, Slots
 from kubeplace.plugins.shared.spread_domains import (
     SpreadRule,
     domains_of,
@@ -19,8 +20,10 @@ from kubeplace.plugins.shared.spread_domains import (
 _FEW_DOMAINS = 8  # up to here domains are like zones, and beyond like hosts
 
 
-class PodTopologySpread(BuiltIn):
+class PodTopologySpread(Plugin):
     """The excess is the skew above maxSkew, in the fullest domain that runs a pod with the rule."""
+
+    uses_metadata = False
 
     def prepare(self) -> None:
         self.rules = spread_rules(self.cluster, hard=True)
@@ -39,14 +42,14 @@ class PodTopologySpread(BuiltIn):
     def links(self, group: int) -> Links:
         return Links(self.owned.get(group, ()), self.counted_by.get(group, ()))
 
-    def watched(self, group: int) -> list[Tally]:
+    def counted(self, group: int) -> list[Tally]:
         return [self.rules[number].counted for number in self.owned.get(group, ())]
 
-    def entangles(self, group: int) -> bool:
+    def refusal_suffices(self, group: int) -> bool:
         # Even an admitted move lowers the smallest count if the pod leaves the emptiest domain.
         owned, counted_by = self.links(group)
-        return owned != counted_by or any(
-            self.rules[number].spread.max_skew > 1 for number in owned
+        return owned == counted_by and all(
+            self.rules[number].spread.max_skew == 1 for number in owned
         )
 
     def _touched(self, groups: Iterable[int]) -> list[int]:
@@ -135,7 +138,7 @@ class PodTopologySpread(BuiltIn):
                     leeway=placement.removed(rule.counted.groups),
                 )
 
-    def shares(self, placement: Placement) -> Iterator[Share]:
+    def shares(self) -> Iterator[Share]:
         masks: dict[Topology, list[Mask]] = {}
         for group, numbers in self.owned.items():
             rule = min(
@@ -154,6 +157,16 @@ class PodTopologySpread(BuiltIn):
         for rule in self.rules:
             if len(rule.counted.topology.members) > _FEW_DOMAINS:
                 yield Slots(rule.owners.groups & rule.counted.groups, rule.spread.max_skew)
+
+    def hints(self) -> Hints:
+        return Hints(
+            shares=self.shares,
+            slots=self.slots,
+            blockers=self.blockers,
+            counted=self.counted,
+            refusal_suffices=self.refusal_suffices,
+            exact=True,
+        )
 
     def encode(self, fragment: Fragment) -> None:
         pods = len(self.cluster.snapshot.pods)

@@ -1,15 +1,16 @@
 """SharedClaims: pods that share a ReadWriteOnce claim run on one node."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 
 from kubeplace.models.cluster import Tally
 from kubeplace.models.placement import Placement, Scope
 from kubeplace.models.pod import Pod
 from kubeplace.models.results import Hold
 from kubeplace.models.snapshot import Snapshot
-from kubeplace.plugins.base import Blockers, BuiltIn, Links, Violation
+from kubeplace.plugins.base import IndexedPlugin, Links, Violation
 from kubeplace.plugins.fragment import Fragment
+from kubeplace.plugins.hints import Hints
 
 _SHARING = Hold(
     reason="shares a ReadWriteOnce claim with another pod",
@@ -30,10 +31,11 @@ def _sharers(snapshot: Snapshot) -> dict[str, list[Pod]]:
     return {claim: pods for claim, pods in users.items() if len(pods) > 1}
 
 
-class SharedClaims(BuiltIn):
+class SharedClaims(IndexedPlugin[str]):
     """kube-scheduler accepts a second node, where the pod then waits for its volume for ever."""
 
     advisory = True
+    uses_metadata = False
 
     def holds(self, snapshot: Snapshot) -> Mapping[str, Hold]:
         # Steps move one pod at a time, so any move would split them.
@@ -43,41 +45,33 @@ class SharedClaims(BuiltIn):
     def prepare(self) -> None:
         cluster = self.cluster
         self.users: dict[str, Tally] = {}
-        self.claims_of: dict[int, list[str]] = defaultdict(list)
         for claim, pods in _sharers(cluster.snapshot).items():
             groups = {cluster.group_number[p.key] for p in pods if p.key in cluster.group_number}
             self.users[claim] = cluster.tally(groups, cluster.index.by_name)
-            for group in groups:
-                self.claims_of[group].append(claim)
-
-    def concerns(self, group: int) -> bool:
-        return group in self.claims_of
+        self.index((claim, users.groups) for claim, users in self.users.items())
 
     def links(self, group: int) -> Links:
-        return Links(self.claims_of[group], self.claims_of[group])
-
-    def _touched(self, groups: Iterable[int]) -> list[str]:
-        return sorted({claim for group in groups for claim in self.claims_of.get(group, ())})
+        return Links(self.rules_of[group], self.rules_of[group])
 
     def refusal(self, placement: Placement, group: int, node: int) -> str | None:
-        for claim in self.claims_of[group]:
+        for claim in self.rules_of[group]:
             hosts = placement.counts(self.users[claim])
             if hosts and node not in hosts:
                 host = self.cluster.nodes[min(hosts)].name
                 return f"the ReadWriteOnce claim {claim} is in use on {host}"
         return None
 
-    def blockers(self, placement: Placement, group: int, node: int) -> list[Blockers]:
-        """Running sharers are never victims."""
-        return []
-
     def violations(self, placement: Placement, scope: Scope) -> Iterator[Violation]:
-        for claim in self._touched(scope.groups):
+        for claim in self.touched(scope.groups):
             if (hosts := len(placement.counts(self.users[claim]))) > 1:
                 reason = f"the ReadWriteOnce claim is used on {hosts} nodes"
                 yield Violation(claim, claim, reason, hosts - 1, self.users[claim].groups)
 
+    def hints(self) -> Hints:
+        # Running sharers are never victims.
+        return Hints(blockers=lambda *_: (), refusal_suffices=True, exact=True)
+
     def encode(self, fragment: Fragment) -> None:
-        for claim in self._touched(fragment.groups):
+        for claim in self.touched(fragment.groups):
             counts = fragment.tally(self.users[claim]).values()
             fragment.limit(claim, sum(fragment.at_least(count) for count in counts), 1)

@@ -1,10 +1,12 @@
 """TaintToleration: every NoSchedule and NoExecute taint has to be tolerated."""
 
 from kubeplace.models.topology import Mask
-from kubeplace.plugins.base import BuiltIn
+from kubeplace.plugins.base import Plugin
 
 
-class TaintToleration(BuiltIn):
+class TaintToleration(Plugin):
+    uses_metadata = False
+
     def mask(self, group: int) -> Mask:
         return self.cluster.index.tolerated_by(self.cluster.pod(group).spec.tolerations)
 

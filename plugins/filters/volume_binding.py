@@ -11,7 +11,7 @@ from kubeplace.models.selectors import NodeTerm, Requirement, Selector
 from kubeplace.models.snapshot import Snapshot
 from kubeplace.models.storage import Claim, Volume
 from kubeplace.models.topology import Mask
-from kubeplace.plugins.base import BuiltIn
+from kubeplace.plugins.base import Plugin
 from kubeplace.plugins.shared.claims import Claims, has_claims
 
 _NO_PROVISIONER = "kubernetes.io/no-provisioner"
@@ -34,8 +34,10 @@ _UNSTEERED = Hold(
 _Wanted = tuple[ClaimSpec, tuple[Volume, ...]]  # an unbound claim, and the volumes it could take
 
 
-class VolumeBinding(BuiltIn):
+class VolumeBinding(Plugin):
     """Binding one claim can narrow another pod's choice. Pods for which it could are pinned."""
+
+    uses_metadata = False
 
     def signature(self, pod: Pod) -> Hashable:
         # A pending pod's ephemeral claim may be bound already.

@@ -1,8 +1,10 @@
 """VolumeRestrictions: a ReadWriteOncePod claim serves one pod, and an inline disk one writer."""
 
 from collections import defaultdict
+from dataclasses import replace
 
 from kubeplace.models.placement import Placement
+from kubeplace.plugins.hints import Hints
 from kubeplace.plugins.shared.exclusion import Exclusion
 
 _NEVER_SHARED = "awsElasticBlockStore"
@@ -31,6 +33,9 @@ class VolumeRestrictions(Exclusion):
         for disk, owners in writers.items():
             self.reserve(disk, owners, users[disk], cluster.index.by_name)
 
-    def overlooks_nominees(self, placement: Placement, group: int) -> bool:
+    def ignores_nominees(self, placement: Placement, group: int) -> bool:
         inline = self.cluster.pod(group).spec.inline_disks
         return not inline and not any(map(placement.counts, self.conflicts[group]))
+
+    def hints(self) -> Hints:
+        return replace(super().hints(), ignores_nominees=self.ignores_nominees)

@@ -4,7 +4,7 @@ from functools import cache
 
 from kubeplace.models.selectors import Requirement, Selector
 from kubeplace.models.topology import Mask
-from kubeplace.plugins.base import BuiltIn
+from kubeplace.plugins.base import Plugin
 from kubeplace.plugins.shared.claims import Claims
 
 _CURRENT = {  # by each label that counts, the one that stands in for it on a node
@@ -14,8 +14,10 @@ _CURRENT = {  # by each label that counts, the one that stands in for it on a no
 }
 
 
-class VolumeZone(BuiltIn):
+class VolumeZone(Plugin):
     """Claims that are missing or not bound are left to VolumeBinding."""
+
+    uses_metadata = False
 
     def prepare(self) -> None:
         cluster, claims = self.cluster, Claims(self.cluster.snapshot.storage)

@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from kubeplace.models.cluster import Tally
 from kubeplace.models.placement import Placement, Scope
 from kubeplace.models.topology import Topology
-from kubeplace.plugins.base import Blockers, BuiltIn, Slots, Violation
+from kubeplace.plugins.base import Plugin, Violation
 from kubeplace.plugins.fragment import Fragment
+from kubeplace.plugins.hints import Blockers, Hints, Slots
 
 _FEW_NODES = 32  # up to here, looking at a scope's domains beats looking at all of a rule's
 
@@ -21,8 +22,10 @@ class _Rule:
     clash: str
 
 
-class Exclusion(BuiltIn):
+class Exclusion(Plugin):
     """The excess is the number of owners in a domain that holds another pod that they avoid."""
+
+    uses_metadata = False
 
     def prepare(self) -> None:
         self.rules: list[_Rule] = []
@@ -41,7 +44,7 @@ class Exclusion(BuiltIn):
     ) -> None:
         """The owners, which are among the users, each need something to themselves."""
         cluster = self.cluster
-        if not owners or sum(len(cluster.groups[group].pods) for group in users) < 2:
+        if not owners or cluster.size(users) < 2:
             return
         owning, using = cluster.tally(owners, within), cluster.tally(users, within)
         self.add_rule(owning, using, f"another pod that uses {thing}")
@@ -90,6 +93,9 @@ class Exclusion(BuiltIn):
         for rule in self.rules:
             if rule.own and rule.owners.topology.labelled.all():
                 yield Slots(rule.owners.groups, 1)
+
+    def hints(self) -> Hints:
+        return Hints(slots=self.slots, blockers=self.blockers, refusal_suffices=True, exact=True)
 
     def encode(self, fragment: Fragment) -> None:
         for number in self._touched(fragment.groups):

@@ -21,10 +21,6 @@ def eligible_nodes(cluster: Cluster, spec: PodSpec) -> Mask:
     return cluster.index.selected_by(spec) & cluster.index.tolerated_by(spec.tolerations)
 
 
-def size(cluster: Cluster, groups: Iterable[int]) -> int:
-    return sum(len(cluster.groups[group].pods) for group in groups)
-
-
 def outside(cluster: Cluster, groups: Collection[int], topology: Topology) -> Tally | None:
     """Count these groups on the nodes that are in no domain; None if there are no such nodes."""
     if topology.labelled.all():

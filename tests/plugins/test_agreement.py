@@ -107,7 +107,9 @@ def test_an_admitted_move_breaks_nothing_unless_the_plugin_says_that_it_may(plug
         rules = only(plugin, random_cluster(seed, features, density=0.5))
         evaluator, state = Evaluator(rules), rules.origin.copy()
         for group, facts in enumerate(rules.cluster.groups):
-            if facts.movable and not any(p.entangles(group) for p in rules.refusers(group)):
+            if facts.movable and all(
+                rules.refusal_suffices(p, group) for p in rules.refusers(group)
+            ):
                 for source in facts.origin or [None]:
                     leaves = {} if source is None else {(group, source): -1}
                     state.apply(leaves)

@@ -1,0 +1,70 @@
+"""What a plugin may tell the engine about its rule, so that the search need not find it out."""
+
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from kubeplace.models.cluster import Tally
+from kubeplace.models.placement import Placement
+from kubeplace.models.topology import Mask
+
+
+class Blockers(NamedTuple):
+    """At least this many of the tally's pods must leave the node's domain."""
+
+    tally: Tally
+    must_go: int
+
+
+class Share(NamedTuple):
+    """Of this group, about this many replicas have to run on these nodes."""
+
+    group: int
+    nodes: Mask
+    replicas: int
+
+
+class Slots(NamedTuple):
+    """No node takes more than this many pods of these groups together."""
+
+    groups: Collection[int]
+    per_node: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class Hints:
+    """Each default is the cautious one. docs/plugins.md says what the engine does with each."""
+
+    node_prices: Sequence[int] | None = None
+    """The cost is the sum of these over the nodes in use, and nothing else."""
+
+    fits_requests: bool = False
+    """The rule is that requests fit into `cluster.room`, and nothing else."""
+
+    may_evict: Callable[[int, int], bool] | None = None
+    """Whether the first group's pods may be evicted for the second, which is pending."""
+
+    shares: Callable[[], Iterable[Share]] = tuple
+    slots: Callable[[], Iterable[Slots]] = tuple
+
+    blockers: Callable[[Placement, int, int], Iterable[Blockers]] | None = None
+    """All pods whose eviction could matter for a group on a node."""
+
+    counted: Callable[[int], Sequence[Tally]] | None = None
+    """What `refusal` counts for a group that has `links`.
+
+    For each tally, the worst order of a wave has to be one that fills the node's domain and empties
+    another, or one that empties the node's domain and fills the rest.
+    """
+
+    refusal_suffices: Callable[[int], bool] | bool = False
+    """No move of the group that passes `refusal` can add a violation."""
+
+    ignores_nominees: Callable[[Placement, int], bool] | None = None
+    """Whether kube-scheduler skips the filter before it has added the nominated pods."""
+
+    ignores_surge: bool = False
+    """The old pod of a surge move does not count against its replacement."""
+
+    exact: bool = False
+    """The fragment agrees with the twin, and `concerns` and `links` leave nothing out."""
