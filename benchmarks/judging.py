@@ -1,14 +1,14 @@
 """Holds an end state, a peer's or our own, to kubeplace's rules."""
 
+from kubeplace.optimizer.problem.call import Call
 from kubeplace.optimizer.problem.objective import victim_score
-from kubeplace.optimizer.problem.request import Run
 from kubeplace.optimizer.problem.rules import UNIT
 from kubeplace.optimizer.verifier.verifier import end_state_faults
 
 
 def compiled(cluster, **options):
-    run = Run.start(options)
-    return run.rules(run.snapshot(cluster))
+    call = Call.start("plan", options)
+    return call.rules(call.snapshot(cluster))
 
 
 def end_state(rules, assignment):

@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from kubeplace.models.node import Taint
 from kubeplace.models.selectors import Labels
 
+MAX_PRICE = 1_000_000  # an hour
+
 
 @dataclass(frozen=True, slots=True, eq=False)
 class InstanceType:

@@ -1,15 +1,10 @@
-"""kubeplace's configuration file, and the options of one run."""
+"""kubeplace's configuration file."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 from pydantic.alias_generators import to_camel
 from pydantic.json_schema import SkipJsonSchema
-
-from kubeplace.models.catalog import Catalog
-from kubeplace.models.pod import Pod
 
 
 class Settings(BaseModel):
@@ -52,19 +47,3 @@ class Config(Settings):
     )
     # What a KubeSchedulerConfiguration asked for that kubeplace does not do.
     notices: SkipJsonSchema[tuple[str, ...]] = Field(default=(), exclude=True)
-
-
-@dataclass(frozen=True)
-class Options:
-    """What the user asked of one run, already checked."""
-
-    config: Config = field(default_factory=Config)
-    catalog: Catalog = field(default_factory=dict)
-    time_limit_seconds: float = 30
-    iterations: int | None = None
-    seed: int = 0
-    workers: int = 1
-    max_moves: int | None = None
-    drain: tuple[str, ...] = ()
-    headroom_percent: float = 0
-    hold: Callable[[Pod], str | None] | None = None  # why a pod is out of this run's reach

@@ -1,10 +1,11 @@
 """The scenario file that `sweep` reads, and what it returns. Both are `kubeplace/v1` formats."""
 
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal, get_args, get_origin
 
-from pydantic import BeforeValidator, ConfigDict, Field, JsonValue
+from pydantic import BeforeValidator, ConfigDict, Field, JsonValue, create_model
 
 from kubeplace.models.config import Settings
+from kubeplace.models.options import OPTIONS, Options, written_type
 from kubeplace.models.results import Record, Result
 
 Command = Literal["plan", "capacity"]
@@ -22,28 +23,30 @@ class _Typed(Settings):
     model_config = ConfigDict(coerce_numbers_to_str=True)  # a zone or a scenario may be named 1
 
 
-class ScenarioOptions(_Typed):
-    """The options of `plan` and `capacity`. One that is absent or null has its usual default."""
+def _scenario_field(name: str) -> tuple[Any, Any]:
+    kind = written_type(name)
+    if get_origin(kind) is Literal and Options.model_fields[name].default is None:
+        kind = Literal[("none", *get_args(kind))]  # so that a grid can leave the option out
+    kind = Names if kind == list[str] else kind
+    return kind | None, Field(default=None, description=OPTIONS[name].help)
 
-    catalog: str | None = None
-    config: str | None = None
-    enable: Names | None = None
-    disable: Names | None = None
-    scale: float | None = None
-    replicas: Literal["min", "current", "max"] | None = None
-    headroom: float | None = None
-    time_limit: float | None = None
-    iterations: int | None = None
-    seed: int | None = None
-    max_moves: int | None = Field(default=None, description="In `defaults`, only for plan.")
-    drain: Names | None = Field(default=None, description="Only for plan.")
-    zones: Names | None = Field(default=None, description="This and the rest: only for capacity.")
-    types: Names | None = None
-    arch: Names | None = None
-    survive: Literal["none", "node", "zone"] | None = None
-    keep_nodes: bool | None = None
-    node_fee: float | None = None
-    max_types: int | None = None
+
+if TYPE_CHECKING:
+    ScenarioOptions = _Typed
+else:
+    ScenarioOptions = create_model(
+        "ScenarioOptions",
+        __base__=_Typed,
+        __doc__="The options of `plan` and `capacity`. An absent or null one has its default.",
+        **{
+            name: _scenario_field(name)
+            for name, option in OPTIONS.items()
+            if option.commands.intersection(get_args(Command))
+            and option.flag
+            and option.scenario
+            and option.file != "output"
+        },
+    )
 
 
 class Scenario(_Typed):

@@ -1,6 +1,6 @@
 """Small Kubernetes objects that both `load` and a real API server accept."""
 
-from kubeplace.optimizer.problem.request import Run
+from kubeplace.optimizer.problem.call import Call
 
 HOSTNAME = "kubernetes.io/hostname"
 ZONE = "topology.kubernetes.io/zone"
@@ -261,5 +261,5 @@ def ephemeral(name, *args, **options):
 
 def compiled(objects, alone=(), **options):
     """Return the `Rules` of these objects, under the keywords that `plan` takes."""
-    run = Run.start(options)
-    return run.rules(run.snapshot(list(objects)), alone)
+    call = Call.start("plan", options)
+    return call.rules(call.snapshot(list(objects)), alone)

@@ -13,29 +13,26 @@ from kubeplace.optimizer.capacity_planning.claims import drivers
 from kubeplace.optimizer.capacity_planning.demand import Demand, daemon_pods
 from kubeplace.optimizer.capacity_planning.purchases import Purchases, spot_targets
 from kubeplace.optimizer.node_selection.offers import Fleet, Offer
-from kubeplace.optimizer.problem.request import Run
+from kubeplace.optimizer.problem.call import Call
 from kubeplace.optimizer.problem.rules import Rules
 from kubeplace.plugins.costs.ondemand_spot_balancer import OndemandSpotBalancer
-from kubeplace.plugins.registry import BUILT_IN, select_plugins
+from kubeplace.plugins.registry import BUILT_IN
 
 
 class Site:
     def __init__(
-        self, run: Run, demand: Demand, arches: Collection[str], zone_keys: Collection[str]
+        self, call: Call, demand: Demand, arches: Collection[str], zone_keys: Collection[str]
     ) -> None:
         self.demand, self.zone_keys = demand, zone_keys
         self.kept = {node.name: node for node in demand.kept.nodes}
-        asked = run.keywords
-        self.plugins = select_plugins(
-            run.options.config, [*asked["enable"]], [*asked["disable"]], asked["plugins"]
-        )
+        self.plugins = call.plugins()
         self.built_in = all(type(plugin) in BUILT_IN for plugin, _ in self.plugins)
         self.spot_targets = {}
         if any(isinstance(plugin, OndemandSpotBalancer) for plugin, _ in self.plugins):
             self.spot_targets = spot_targets(demand.kept, (*demand.kept.pods, *demand.pods))
         self.plugins.append((Purchases(arches, self.spot_targets, self.kept), 0))
-        self.in_place_only = run.options.max_moves == 0  # after a loss
-        self.options = replace(run.options, max_moves=0, hold=_stays)
+        self.in_place_only = call.options.max_moves == 0  # after a loss
+        self.options = call.options.replace(max_moves=0, hold=_stays)
         self._drivers = drivers(demand.kept.storage)
         self._names = self.new_names()
 

@@ -1,16 +1,15 @@
 """`capacity`: checks its options, and runs the sizing."""
 
-import math
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
-from typing import Literal, NamedTuple
 
 from kubeplace.models.catalog import Catalog, InstanceType
 from kubeplace.models.cluster import MICRO
 from kubeplace.models.errors import InputError
 from kubeplace.models.fleet import CapacityPlan
+from kubeplace.models.options import Options
 from kubeplace.models.snapshot import Snapshot
 from kubeplace.optimizer.capacity_planning.candidates import Site
 from kubeplace.optimizer.capacity_planning.demand import Demand, read_demand
@@ -19,12 +18,10 @@ from kubeplace.optimizer.capacity_planning.purchases import accepts_arch
 from kubeplace.optimizer.capacity_planning.result import describe_fleet
 from kubeplace.optimizer.inputs import expand
 from kubeplace.optimizer.inputs.files.fields import shown, suggestion
-from kubeplace.optimizer.inputs.files.limits import MAX_PRICE
 from kubeplace.optimizer.node_selection.offers import list_offers, zone_keys
+from kubeplace.optimizer.problem.call import Call
 from kubeplace.optimizer.problem.prices import node_prices
-from kubeplace.optimizer.problem.request import Keywords, Run
 
-Names = str | Iterable[str] | None  # a string may hold several, with commas between
 MAX_ZONES, MAX_OFFERS = 16, 100_000
 _ONE_ZONE = "a"
 _DISK = "ephemeral-storage"
@@ -32,33 +29,24 @@ _LABEL_VALUE = re.compile(r"[A-Za-z0-9]([\w.-]{0,61}[A-Za-z0-9])?", re.ASCII)
 _FINISH_SECONDS_PER_POD = 2.5e-4
 
 
-class CapacityOptions(NamedTuple):
-    """The options that only `capacity` has."""
-
-    zones: Names
-    types: Names
-    arch: Names
-    survive: Literal["node", "zone"] | None
-    keep_nodes: bool
-    scale: float
-    node_fee: float
-    max_types: int | None
-
-
-def size(
-    snapshot: Snapshot, wishes: CapacityOptions, options: Keywords
-) -> tuple[CapacityPlan, Snapshot]:
+def size(snapshot: Snapshot, options: Options) -> tuple[CapacityPlan, Snapshot]:
     """Also return the fleet as a cluster, for the files that are written from it."""
-    zones, types, arch, survive, keep_nodes, scale, node_fee, max_types = wishes
-    run = Run.start(options)
-    _check(run, survive, node_fee, max_types)
+    call, catalog = Call(options), options.catalog
+    survive, keep_nodes, node_fee = options.survive, options.keep_nodes, options.node_fee
+    if not catalog:
+        raise InputError(
+            "--catalog: is missing. Give the CSV file of the types that can be bought."
+        )
+    if options.max_moves:
+        raise InputError("--max-moves: capacity takes only 0, for no moves after a loss.")
     if keep_nodes and not snapshot.nodes:
         raise InputError("--keep-nodes: the input has no nodes. Add them, or leave the option out.")
-    replicas = options.get("replicas", "current")
-    expanded = expand(snapshot, replicas=replicas, scale=scale, include_deployed=not keep_nodes)
+    expanded = expand(
+        snapshot, replicas=options.replicas, scale=options.scale, include_deployed=not keep_nodes
+    )
     demand = read_demand(expanded, keep_nodes)
-    catalog, names = run.options.catalog, _zones(zones, snapshot, survive, keep_nodes)
-    arches, rows = _types(catalog, types, arch, demand)
+    names = _zones(options.zones, snapshot, survive, keep_nodes)
+    arches, rows = _types(catalog, options.types, options.arch, demand)
     notices: list[str] = []
     rows = _with_disks(rows, demand, notices)
     today = None
@@ -71,13 +59,13 @@ def size(
             "pairs. Narrow them with --types."
         )
     kept = replace(demand.kept, notices=(*demand.kept.notices, *notices))
-    site = Site(run, replace(demand, kept=kept), arches, zone_keys(snapshot.nodes))
+    site = Site(call, replace(demand, kept=kept), arches, zone_keys(snapshot.nodes))
     offers = list(list_offers(rows, names, snapshot.nodes, node_fee, bool(site.spot_targets)))
-    clock = run.clock
+    clock = call.clock
     if not clock.counted:
         finish = 0.1 + _FINISH_SECONDS_PER_POD * (len(demand.pods) + len(kept.pods))
         clock = clock.part(1, max(clock.left / 2, clock.left - finish))
-    sizer = Sizer(site, offers, survive, max_types, clock, options.get("progress"))
+    sizer = Sizer(site, offers, survive, options.max_types, clock, options.progress)
     sizer.improve()
     sizer.polish()
     return describe_fleet(sizer, today)
@@ -95,42 +83,14 @@ def _with_disks(rows: list[InstanceType], demand: Demand, notices: list[str]) ->
     return [replace(row, allocatable={**row.allocatable, _DISK: asked}) for row in rows]
 
 
-def _check(run: Run, survive: object, node_fee: object, max_types: object) -> None:
-    for name in ("drain", "hold"):
-        if run.keywords.get(name) not in (None, (), []):
-            raise TypeError(f"unexpected keyword argument {name!r}")
-    if not run.options.catalog:
-        raise InputError(
-            "--catalog: is missing. Give the CSV file of the types that can be bought."
-        )
-    if run.options.max_moves:
-        raise InputError("--max-moves: capacity takes only 0, for no moves after a loss.")
-    if survive not in (None, "node", "zone"):
-        raise InputError(f"--survive: {shown(survive)} is neither node nor zone.")
-    if not (isinstance(node_fee, int | float) and 0 <= node_fee <= MAX_PRICE):
-        raise InputError(
-            f"--node-fee: {node_fee!r} is not a price an hour from 0 to {MAX_PRICE:,}."
-        )
-    if max_types is not None and not (isinstance(max_types, int) and 1 <= max_types < math.inf):
-        raise InputError(f"--max-types: {max_types!r} is not a whole number from 1 up.")
-
-
-def _split(option: str, names: Names) -> list[str]:
-    given = [] if names is None else [names] if isinstance(names, str) else list(names)
-    # A comma inside brackets belongs to its pattern.
-    parts = [part.strip() for one in given for part in re.split(r",(?![^\[]*\])", str(one))]
-    if given and not any(parts):
-        raise InputError(f"{option}: is empty. Give names with commas between, or leave it out.")
-    return list(dict.fromkeys(filter(None, parts)))
-
-
-def _zones(asked: Names, snapshot: Snapshot, survive: str | None, keep_nodes: bool) -> list[str]:
+def _zones(
+    asked: Sequence[str], snapshot: Snapshot, survive: str | None, keep_nodes: bool
+) -> list[str]:
     today = sorted({node.zone for node in snapshot.nodes if node.zone})
-    zones = _split("--zones", asked)
-    for zone in zones:
+    for zone in asked:
         if not _LABEL_VALUE.fullmatch(zone):
             raise InputError(f"--zones: {shown(zone)} is no zone's name. Write them like a,b,c.")
-    zones = zones or today or [_ONE_ZONE]
+    zones = [*asked] or today or [_ONE_ZONE]
     if len(zones) > MAX_ZONES:
         raise InputError(f"--zones: {len(zones)} zones are above the limit of {MAX_ZONES}.")
     if survive == "zone" and len({*zones, *(today if keep_nodes else ())}) < 2:
@@ -141,10 +101,10 @@ def _zones(asked: Names, snapshot: Snapshot, survive: str | None, keep_nodes: bo
 
 
 def _types(
-    catalog: Catalog, types: Names, arch: Names, demand: Demand
+    catalog: Catalog, patterns: Sequence[str], asked: Sequence[str], demand: Demand
 ) -> tuple[Sequence[str], list[InstanceType]]:
     """Return the architectures for any pod, and the types that some pod could be bought for."""
-    rows, patterns = list(catalog.values()), _split("--types", types)
+    rows = list(catalog.values())
     for pattern in patterns:
         if not any(fnmatchcase(name, pattern) for name in catalog):
             advice = suggestion(pattern, sorted(catalog)[:2000]) if pattern.isprintable() else ""
@@ -154,7 +114,7 @@ def _types(
             )
     if patterns:
         rows = [row for row in rows if any(fnmatchcase(row.name, one) for one in patterns)]
-    known, asked = sorted({row.arch for row in rows}), _split("--arch", arch)
+    known = sorted({row.arch for row in rows})
     arches = asked or ["amd64"]
     specs = {id(pod.spec): pod.spec for pod in (*demand.pods, *demand.kept.pods)}.values()
     choosy = [spec for spec in specs if not any(accepts_arch(spec, one) for one in arches)]
@@ -163,6 +123,6 @@ def _types(
     if unknown or wanted.isdisjoint(known):
         raise InputError(
             f"--arch: no type{' of --types' if patterns else ''} is "
-            f"{shown((unknown or arches)[0])}. Give --arch {','.join(known)}."
+            f"{shown([*unknown, *arches][0])}. Give --arch {','.join(known)}."
         )
     return arches, [row for row in rows if row.arch in wanted]

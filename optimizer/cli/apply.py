@@ -3,7 +3,6 @@
 from pathlib import Path
 from typing import Annotated, Any
 
-import typer
 from typer import Option
 
 from kubeplace import optimizer
@@ -17,22 +16,14 @@ from kubeplace.optimizer.cli.supervising import (
 )
 
 
+@options.with_flags
 def apply(
-    command: typer.Context,
     plan: Annotated[Path, Option(metavar="FILE", help="What plan -o json or -o yaml printed.")],
     yes: options.Yes = False,
-    dry_run: options.DryRun = False,
     output: options.Output = "table",
-    parallel: options.Parallel = 8,
-    timeout: options.Timeout = 300,
-    cordon: options.Cordon = False,
-    best_effort: options.BestEffort = False,
-    config: options.Config = None,
-    enable: options.Enable = None,
-    disable: options.Disable = None,
-    catalog: options.Catalog = None,
     kubeconfig: options.Kubeconfig = None,
     context: options.Context = None,
+    **keywords: Any,
 ) -> None:
     """Carry a plan out on the live cluster.
 
@@ -43,14 +34,15 @@ def apply(
     from kubeplace.optimizer.kube.kubeconfig import connect
     from kubeplace.optimizer.report.apply_table import apply_table
 
-    keywords: dict[str, Any] = options.keywords(command) | {"plan": read_plan(plan)}
+    steps = read_plan(plan)
     connection = connect(kubeconfig, context)
     with logging_to_stderr(), stop_on_signals() as stop:
         result = optimizer.apply(
             connection.client,
+            steps,
             **keywords,
             confirm=confirmation(str(connection), yes),
-            progress=None if dry_run else log_outcome,
+            progress=None if keywords.get("dry_run") else log_outcome,
             stop=stop,
         )
     print_result(result, output, apply_table, ok=result.status == "complete")

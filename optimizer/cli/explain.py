@@ -1,8 +1,7 @@
 """`kubeplace explain`."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
-import typer
 from typer import Option
 
 from kubeplace import optimizer
@@ -17,34 +16,23 @@ from kubeplace.optimizer.report.explanation_table import (
 )
 
 
+@options.with_flags
 def explain(
-    command: typer.Context,
     paths: options.Paths = None,
     pod: Annotated[
         str | None, Option(metavar="NS/NAME", help="Where may it run, and why not elsewhere?")
     ] = None,
     node: Annotated[str | None, Option(metavar="NAME", help="What keeps it in use?")] = None,
     output: options.Output = "table",
-    config: options.Config = None,
-    enable: options.Enable = None,
-    disable: options.Disable = None,
-    catalog: options.Catalog = None,
-    max_moves: options.MaxMoves = None,
-    drain: options.Drain = None,
-    headroom: options.Headroom = 0,
-    replicas: options.Replicas = "current",
-    time_limit: options.TimeLimit = None,
-    iterations: options.Iterations = None,
-    seed: options.Seed = 0,
-    workers: options.Workers = None,
     kubeconfig: options.Kubeconfig = None,
     context: options.Context = None,
+    **keywords: Any,
 ) -> None:
     """Say where a pod may run, or what keeps a node in use."""
     if (pod is None) == (node is None):
         raise InputError("explain needs either --pod NS/NAME or --node NAME.")
     cluster, hold = read_input(paths, kubeconfig, context)
-    result = optimizer.explain(cluster, **options.keywords(command), hold=hold)
+    result = optimizer.explain(cluster, pod=pod, node=node, **keywords, hold=hold)
     if isinstance(result, Explanation):
         print_result(result, output, explanation_table)
     else:

@@ -1,33 +1,65 @@
-"""The arguments and options that commands share. The API checks their values."""
+"""Derives the flags of a command from `Options`. The API checks their values."""
 
+import inspect
 from collections.abc import Callable
+from functools import wraps
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import typer
 from typer import Argument, Option
 
-from kubeplace.models.config import Options
 from kubeplace.models.errors import InputError
+from kubeplace.models.options import OPTIONS, default_of, flag_of, options_of, written_type
 from kubeplace.optimizer.inputs.files.writing import check_writable
 
 Format = Literal["table", "json", "yaml"]
 
-TIME_LIMIT_SECONDS = Options.time_limit_seconds
 
-_NOT_KEYWORDS = {"paths", "output", "report", "yes", "kubeconfig", "context"}
+def with_flags(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command the flags of its options. Those that were given reach it as `**keywords`.
 
-
-def keywords(command: typer.Context) -> dict[str, Any]:
-    """Return the command's options as the API's keywords, which have the same names.
-
-    A command's parameters declare its options to typer, and reach the API through this.
+    A parameter of the command's own takes the place of the flag of that name.
     """
-    return {
-        name: value
-        for name, value in command.params.items()
-        if name not in _NOT_KEYWORDS and value is not None
+    *own, _ = inspect.signature(command).parameters.values()
+    names = {parameter.name for parameter in own}
+    flags = {
+        name: _flag(name, command.__name__)
+        for name, option in options_of(command.__name__).items()
+        if option.flag and name not in names
     }
+
+    @wraps(command)
+    def run(**values: Any) -> None:
+        command(**{k: value for k, value in values.items() if k in names or value is not None})
+
+    vars(run)["__signature__"] = inspect.Signature([*own, *flags.values()])
+    return run
+
+
+def _flag(name: str, command: str) -> inspect.Parameter:
+    option, default = OPTIONS[name], default_of(name, command)
+    kind: Any = Path if option.file else written_type(name)
+    text = option.help_for.get(command, option.help)
+    if kind == list[str] and "," not in (option.metavar or ""):
+        text += " Repeatable."
+    elif kind is not bool and default not in (None, ()):
+        text += f" Default: {default}."
+    declared = Option(
+        *filter(None, (flag_of(name), option.short)),
+        help=text,
+        metavar=option.metavar,
+        envvar=option.envvar,
+        parser=_number_of(option.unit) if option.unit else None,
+        callback=_checked_report if name == "report" else None,
+        show_default=False,
+    )
+    return inspect.Parameter(
+        name,
+        inspect.Parameter.KEYWORD_ONLY,
+        default=None,
+        annotation=Annotated[kind | None, declared],
+    )
 
 
 def _number_of(unit: str) -> Callable[[str], float]:
@@ -67,86 +99,4 @@ Context = Annotated[
     str | None, Option("--context", metavar="NAME", help="The kubeconfig context to use.")
 ]
 Output = Annotated[Format, Option("--output", "-o", help="How to print the result.")]
-Report = Annotated[
-    Path | None,
-    Option(
-        "--report",
-        metavar="FILE.html",
-        callback=_checked_report,
-        help="Also write the result as one self-contained page.",
-    ),
-]
-Config = Annotated[
-    Path | None,
-    Option(
-        "--config",
-        metavar="FILE",
-        help="A kubeplace Configuration or a KubeSchedulerConfiguration.",
-    ),
-]
-Enable = Annotated[
-    list[str] | None, Option("--enable", metavar="PLUGIN", help="Switch a plugin on. Repeatable.")
-]
-Disable = Annotated[
-    list[str] | None, Option("--disable", metavar="PLUGIN", help="Switch a plugin off. Repeatable.")
-]
-Catalog = Annotated[
-    Path | None,
-    Option("--catalog", metavar="CSV", help="Prices by instance type, for nodes that state none."),
-]
-TimeLimit = Annotated[
-    float | None,
-    Option(
-        "--time-limit",
-        metavar="SECONDS",
-        parser=_number_of("s"),
-        show_default=False,
-        help=f"For all work between reading and printing. Default: {TIME_LIMIT_SECONDS}.",
-    ),
-]
-Iterations = Annotated[
-    int | None,
-    Option("--iterations", metavar="N", help="Limit work in place of time, for a repeatable run."),
-]
-Seed = Annotated[int, Option("--seed", metavar="N", help="Seeds the search.")]
-Workers = Annotated[
-    int | None, Option("--workers", metavar="N", help="Cores to use. Default: all usable ones.")
-]
-MaxMoves = Annotated[int | None, Option("--max-moves", metavar="N", help="At most N move steps.")]
-Drain = Annotated[
-    list[str] | None,
-    Option("--drain", metavar="NODE", help="Empty this node, by moves alone. Repeatable."),
-]
-Headroom = Annotated[
-    float,
-    Option(
-        "--headroom",
-        metavar="PERCENT",
-        parser=_number_of("%"),
-        help="Put no pod where less than this share of cpu or memory would stay free.",
-    ),
-]
-Replicas = Annotated[
-    Literal["min", "current", "max"],
-    Option("--replicas", help="How many pods a manifest with an HPA stands for."),
-]
-
-# Of the commands that change a cluster.
 Yes = Annotated[bool, Option("--yes", "-y", help="Do not ask first.")]
-DryRun = Annotated[bool, Option("--dry-run", help="Check every step, and change nothing.")]
-Parallel = Annotated[
-    int, Option("--parallel", metavar="N", help="How many steps may be under way at once.")
-]
-Timeout = Annotated[
-    float,
-    Option(
-        "--timeout",
-        metavar="SECONDS",
-        parser=_number_of("s"),
-        help="To wait for a pod to be Ready, or for a budget.",
-    ),
-]
-Cordon = Annotated[bool, Option("--cordon", help="Cordon the nodes that the steps have emptied.")]
-BestEffort = Annotated[
-    bool, Option("--best-effort", help="Without the fence, evict anyway. Pods may land anywhere.")
-]

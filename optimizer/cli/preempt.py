@@ -1,6 +1,6 @@
 """`kubeplace preempt`."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any
 
 import typer
 from typer import Option
@@ -15,44 +15,24 @@ from kubeplace.optimizer.report.page import write_report
 from kubeplace.optimizer.report.plan_table import preemption_table
 
 
+@options.with_flags
 def preempt(
-    command: typer.Context,
     pod: Annotated[str, Option(metavar="NS/NAME", help="The pending pod to make room for.")],
     paths: options.Paths = None,
-    solver: Annotated[
-        Literal["cpsat", "dfs"], Option(help="dfs is an exhaustive baseline for small clusters.")
-    ] = "cpsat",
     output: options.Output = "table",
-    report: options.Report = None,
-    config: options.Config = None,
-    enable: options.Enable = None,
-    disable: options.Disable = None,
-    catalog: options.Catalog = None,
-    max_moves: options.MaxMoves = None,
-    drain: options.Drain = None,
-    headroom: options.Headroom = 0,
-    replicas: options.Replicas = "current",
-    time_limit: options.TimeLimit = None,
-    iterations: options.Iterations = None,
-    seed: options.Seed = 0,
-    workers: options.Workers = None,
     kubeconfig: options.Kubeconfig = None,
     context: options.Context = None,
+    **keywords: Any,
 ) -> None:
     """Find the pods to evict for a pending pod.
 
     Victims may be on any nodes, and no pod is moved. Changes nothing. Exits with 1 if there is
     no way.
     """
+    report, replicas = keywords.pop("report", None), keywords.get("replicas", "current")
     cluster, hold = read_input(paths, kubeconfig, context)
-    with watching(time_limit, iterations) as watch:
-        result = optimizer.preempt(
-            cluster,
-            **options.keywords(command),
-            hold=hold,
-            progress=watch.progress,
-            stop=watch.stop,
-        )
+    with watching(keywords) as watch:
+        result = optimizer.preempt(cluster, pod, **keywords, **watch, hold=hold)
     print_result(result, output, preemption_table)
     if report:
         write_report(report, result, expand(cluster, replicas=replicas), kind="Preemption")

@@ -1,8 +1,7 @@
 """`kubeplace sweep`."""
 
 import sys
-from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 from typer import Argument, Option
@@ -17,6 +16,7 @@ from kubeplace.optimizer.report.page import write_plot, write_report
 from kubeplace.optimizer.report.sweep_table import sweep_table, to_csv
 
 
+@options.with_flags
 def sweep(
     scenarios: Annotated[
         str, Argument(metavar="SCENARIOS", help="A YAML file of scenarios, or - for stdin.")
@@ -25,20 +25,13 @@ def sweep(
         Literal["table", "json", "yaml", "csv"],
         Option("--output", "-o", help="How to print the result."),
     ] = "table",
-    report: options.Report = None,
-    plot: Annotated[
-        Path | None, Option("--plot", metavar="FILE.svg", help="Also draw the prices.")
-    ] = None,
-    scheduler: Annotated[
-        str | None,
-        Option("--scheduler", metavar="ADDRESS", help="A Dask scheduler. Default: this machine."),
-    ] = None,
-    workers: options.Workers = None,
+    **keywords: Any,
 ) -> None:
     """Run many plan or capacity what-ifs side by side.
 
     A scenario that fails is a row with its error, and the exit status is still 0.
     """
+    report, plot = keywords.pop("report", None), keywords.pop("plot", None)
     if plot:
         if plot.suffix.lower() != ".svg":
             raise InputError(f"--plot {plot}: the plot is SVG. Name a FILE.svg.")
@@ -46,8 +39,7 @@ def sweep(
     with stop_on_interrupt() as stop:
         result = optimizer.sweep(
             scenarios,
-            scheduler=scheduler,
-            workers=workers,
+            **keywords,
             progress=_count if sys.stderr.isatty() else None,
             stop=stop,
         )

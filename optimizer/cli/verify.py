@@ -1,8 +1,7 @@
 """`kubeplace verify`."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
-import typer
 from typer import Option
 
 from kubeplace import optimizer
@@ -13,21 +12,14 @@ from kubeplace.optimizer.cli.output import print_notices, print_result
 from kubeplace.optimizer.report.plan_table import verification_table
 
 
+@options.with_flags
 def verify(
-    command: typer.Context,
     plan: Annotated[str, Option(metavar="FILE", help="From plan -o json or yaml; - is stdin.")],
     paths: options.Paths = None,
     output: options.Output = "table",
-    config: options.Config = None,
-    enable: options.Enable = None,
-    disable: options.Disable = None,
-    catalog: options.Catalog = None,
-    max_moves: options.MaxMoves = None,
-    drain: options.Drain = None,
-    headroom: options.Headroom = 0,
-    replicas: options.Replicas = "current",
     kubeconfig: options.Kubeconfig = None,
     context: options.Context = None,
+    **keywords: Any,
 ) -> None:
     """Replay a plan, and check that every step is safe.
 
@@ -38,5 +30,5 @@ def verify(
         raise InputError("stdin can hold the cluster or the plan, but not both. Name a file.")
     cluster, _ = read_input(paths, kubeconfig, context)
     print_notices(cluster.notices)
-    result = optimizer.verify(cluster, **options.keywords(command))
+    result = optimizer.verify(cluster, plan, **keywords)
     print_result(result, output, verification_table, ok=result.valid)

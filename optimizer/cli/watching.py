@@ -3,34 +3,30 @@
 import os
 import signal
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from threading import Event
-from typing import NamedTuple
+from typing import Any
 
 from rich.console import Console
 from rich.live import Live
 from rich.text import Text
 
+from kubeplace.models.options import TIME_LIMIT_SECONDS
 from kubeplace.models.progress import Progress
 from kubeplace.models.wording import counted, money, percent
-from kubeplace.optimizer.cli.options import TIME_LIMIT_SECONDS
 from kubeplace.optimizer.cli.output import print_notices
 from kubeplace.optimizer.report.terminal import line
 
 
-class Watch(NamedTuple):
-    progress: Callable[[Progress], None] | None
-    stop: Event
-
-
 @contextmanager
-def watching(time_limit: float | None, iterations: int | None = None) -> Iterator[Watch]:
-    """Give the `progress` and `stop` arguments of a search that has these options."""
-    if time_limit is None and iterations is None:
-        time_limit = TIME_LIMIT_SECONDS
+def watching(keywords: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
+    """Yield the keywords `progress` and `stop` for a search that has these other keywords."""
+    time_limit = keywords.get(
+        "time_limit", None if "iterations" in keywords else TIME_LIMIT_SECONDS
+    )
     with stop_on_interrupt() as stop, _progress_line(time_limit, stop) as progress:
-        yield Watch(progress, stop)
+        yield {"progress": progress, "stop": stop}
     if stop.is_set():
         print_notices(["interrupted: this is the best safe result found so far"])
 

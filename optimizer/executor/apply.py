@@ -1,24 +1,19 @@
 """`apply`: what comes before and after the steps."""
 
 import re
-from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from functools import partial
-from threading import Event
 from typing import Any
 
 from kubernetes.client import ApiClient
 
-from kubeplace.models.catalog import Catalog
-from kubeplace.models.config import Config
 from kubeplace.models.errors import InputError
-from kubeplace.models.outcomes import ApplyResult, StepOutcome
-from kubeplace.models.pod import Owner, Pod
+from kubeplace.models.outcomes import ApplyResult
+from kubeplace.models.pod import Owner
 from kubeplace.models.results import Plan
 from kubeplace.models.snapshot import Json, Snapshot
 from kubeplace.optimizer import api as offline
 from kubeplace.optimizer.executor import permissions
-from kubeplace.optimizer.executor.checks import check_pace, read_rules
 from kubeplace.optimizer.executor.fence import HOW_TO_INSTALL, Fence, is_installed
 from kubeplace.optimizer.executor.outcomes import Ledger
 from kubeplace.optimizer.executor.recheck import Rechecker
@@ -27,6 +22,7 @@ from kubeplace.optimizer.executor.rounds import Run
 from kubeplace.optimizer.executor.survey import Survey
 from kubeplace.optimizer.inputs import read_plan
 from kubeplace.optimizer.inputs.files.documents import FilePath
+from kubeplace.optimizer.inputs.options import read_options, takes_options
 from kubeplace.optimizer.kube.cancellation import Pacer, Stopped
 from kubeplace.optimizer.kube.client import Api, url_path
 from kubeplace.optimizer.kube.lease import Lease
@@ -39,45 +35,17 @@ NO_FENCE = (
 )
 
 
-def apply(
-    client: ApiClient,
-    plan: Plan | FilePath | Json,
-    *,
-    dry_run: bool = False,
-    parallel: int = 8,
-    timeout: float = 300,
-    cordon: bool = False,
-    best_effort: bool = False,
-    config: Config | FilePath | Json | None = None,
-    enable: Iterable[str] = (),
-    disable: Iterable[str] = (),
-    plugins: Iterable[Any] = (),
-    catalog: Catalog | FilePath | None = None,
-    hold: Callable[[Pod], str | None] | None = None,
-    confirm: Callable[[Plan], bool] | None = None,
-    progress: Callable[[StepOutcome], None] | None = None,
-    stop: Event | None = None,
-) -> ApplyResult:
+@takes_options
+def apply(client: ApiClient, plan: Plan | FilePath | Json, **keywords: Any) -> ApplyResult:
     """Carry a plan out on the live cluster, and say what became of each step.
 
+    Give the `config`, `enable`, `disable`, `plugins` and `catalog` that the plan was made with.
     InputError is raised only before anything has changed. Later trouble is in the result.
-
-    Args:
-        parallel: How many steps may be under way at once.
-        timeout: Seconds to wait for a pod to become Ready, or for a spent budget.
-        cordon: Cordon the nodes that the plan's steps have emptied.
-        best_effort: If the fence is not installed, evict without it.
-        config, enable, disable, plugins, catalog: As the plan was made with.
-        hold: Says why a pod is out of this run's reach, as for `plan`.
-        confirm: Asked once all checks have passed. False ends the run with nothing changed.
-        progress: Called with each outcome as it is known, from any thread.
-        stop: Once set, the run lifts its fences and returns.
     """
-    check_pace(parallel, timeout)
+    options = read_options("apply", keywords)
     plan, api = read_plan(plan), Api(client)
-    rules = read_rules(config, enable, disable, plugins, catalog)
-    verify = partial(offline.verify, hold=hold, **rules)
-    ledger = Ledger(plan.steps, progress)
+    verify = partial(offline.verify, **options.given("verify"))
+    ledger = Ledger(plan.steps, options.progress)
     cluster = as_snapshot(list_objects(api))
     _check_origin(plan, cluster, ledger)
     rechecker = Rechecker(plan, verify)
@@ -85,34 +53,34 @@ def apply(
     installed = is_installed(api)
     try:
         if plan.steps:
-            if not installed and not best_effort:
+            if not installed and not options.best_effort:
                 raise InputError(NO_FENCE)
             namespaces = {step.pod.partition("/")[0] for step in plan.steps}
-            permissions.require(api, namespaces, fenced=installed, cordon=cordon)
+            permissions.require(api, namespaces, fenced=installed, cordon=options.cordon)
     except InputError as error:
-        if not dry_run:
+        if not options.dry_run:
             raise
         ledger.stop(str(error))
-    if dry_run:
+    if options.dry_run:
         for index in range(len(plan.steps)):
             if index in obstacles:
                 ledger.record(index, "skipped", obstacles[index].reason)
             else:
                 ledger.record(index, "wouldRun")
         return _result(ledger, dry_run=True)
-    if stop and stop.is_set():
+    if options.stop and options.stop.is_set():
         ledger.stop("interrupted")
-    elif plan.steps and confirm and not confirm(plan):
+    elif plan.steps and options.confirm and not options.confirm(plan):
         ledger.stop("not confirmed")
     if ledger.stop_reason:
         return _result(ledger)
 
     if not installed and plan.steps:
         ledger.notices["There is no fence, so replacements may land on any node."] = None
-    pacer = Pacer(stop)
+    pacer = Pacer(options.stop)
     fence, lease = Fence(api, pacer, installed=installed), Lease(api)
-    guard = Guard(fence, hold)
-    run = Run(api, rechecker, fence, guard, lease, ledger, pacer, parallel, timeout)
+    guard = Guard(fence, options.hold)
+    run = Run(api, rechecker, fence, guard, lease, ledger, pacer, options.parallel, options.timeout)
     emptied: list[str] = []
     cordoned: list[str] = []
     try:
@@ -128,7 +96,7 @@ def apply(
             pacer.check()
             emptied = _empty_now(api, plan)
             # After a stop, pods may still be looking for room.
-            if cordon and not ledger.stop_reason:
+            if options.cordon and not ledger.stop_reason:
                 sources = {step.from_ for step in plan.steps}
                 for node in filter(sources.__contains__, emptied):
                     patch = {"spec": {"unschedulable": True}}

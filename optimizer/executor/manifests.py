@@ -7,9 +7,9 @@ from importlib.resources import files
 import yaml
 
 from kubeplace.models.errors import InputError
+from kubeplace.models.options import namespace_names
 from kubeplace.models.snapshot import Json
 from kubeplace.optimizer.executor import permissions
-from kubeplace.optimizer.executor.checks import namespace_names, strings
 from kubeplace.optimizer.executor.fence import TIMER_NAME, restricted
 from kubeplace.optimizer.kube.lease import LEASE_NAMESPACE, lease_object
 
@@ -42,7 +42,7 @@ def manifests(
     """
     namespace_names("--namespace", [namespace])
     restrict_to = namespace_names("--restrict-to", restrict_to)
-    args = strings("args", args)
+    args = [args] if isinstance(args, str) else list(map(str, args))
     if image is None and (schedule is not None or args):
         given = "--schedule is" if schedule is not None else "arguments for rebalance are"
         raise InputError(f"{given} for the CronJob, which needs --image too.")

@@ -1,32 +1,23 @@
 """`rebalance`: snapshot, plan and apply in one run."""
 
 import logging
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from functools import partial
-from threading import Event
 from typing import Any
 
 from kubernetes.client import ApiClient
 
-from kubeplace.models.catalog import Catalog
-from kubeplace.models.config import Config
 from kubeplace.models.errors import InputError
-from kubeplace.models.outcomes import RebalanceResult, StepOutcome
+from kubeplace.models.options import Options
+from kubeplace.models.outcomes import RebalanceResult
 from kubeplace.models.pod import Pod
 from kubeplace.models.results import Plan
-from kubeplace.models.snapshot import Json, Snapshot
+from kubeplace.models.snapshot import Snapshot
 from kubeplace.models.wording import counted, money
 from kubeplace.optimizer import api as offline
 from kubeplace.optimizer.executor.apply import NO_FENCE, apply
-from kubeplace.optimizer.executor.checks import (
-    check_pace,
-    namespace_names,
-    read_rules,
-    strings,
-    within,
-)
 from kubeplace.optimizer.executor.fence import is_installed
-from kubeplace.optimizer.inputs.files.documents import FilePath
+from kubeplace.optimizer.inputs.options import read_options, takes_options
 from kubeplace.optimizer.kube.client import Api, ClusterError, url_path
 from kubeplace.optimizer.kube.snapshot import snapshot
 from kubeplace.optimizer.problem.replacement import live_hold
@@ -36,73 +27,27 @@ log = logging.getLogger(__name__)
 Hold = Callable[[Pod], str | None]
 
 
-def rebalance(
-    client: ApiClient,
-    *,
-    max_moves: int | None = 10,
-    min_saving: float = 0.01,
-    namespace: Iterable[str] = (),
-    exclude_namespace: Iterable[str] = (),
-    selector: str | None = None,
-    report: FilePath | None = None,
-    config: Config | FilePath | Json | None = None,
-    enable: Iterable[str] = (),
-    disable: Iterable[str] = (),
-    plugins: Iterable[Any] = (),
-    catalog: Catalog | FilePath | None = None,
-    drain: Iterable[str] = (),
-    headroom: float = 0,
-    time_limit: float | None = None,
-    iterations: int | None = None,
-    seed: int = 0,
-    workers: int | None = None,
-    dry_run: bool = False,
-    parallel: int = 8,
-    timeout: float = 300,
-    cordon: bool = False,
-    best_effort: bool = False,
-    confirm: Callable[[Plan], bool] | None = None,
-    progress: Callable[[StepOutcome], None] | None = None,
-    stop: Event | None = None,
-) -> RebalanceResult:
+@takes_options
+def rebalance(client: ApiClient, **keywords: Any) -> RebalanceResult:
     """Plan for the live cluster, and apply the plan if it is worth the disruption.
 
-    Args:
-        min_saving: An hour. Below it nothing is done, unless the plan drains a node, places a
-            pending pod or mends a hard rule.
-        namespace: Touch pods only in these. The default is all.
-        exclude_namespace: Touch no pods in these.
-        selector: Touch only pods that match this label selector, as kubectl writes them.
-
-    The other arguments are those of `plan` and `apply`.
+    It is if it saves `min_saving`, drains a node, places a pending pod or mends a hard rule.
     """
-    check_pace(parallel, timeout)
-    within("--min-saving", min_saving, 0)
-    included = namespace_names("--namespace", namespace)
-    excluded = namespace_names("--exclude-namespace", exclude_namespace)
-    drain = strings("--drain", drain)
+    options = read_options("rebalance", keywords)
+    stop, drain, min_saving = options.stop, options.drain, options.min_saving
     api = Api(client)
     # Before planning, so that a broken installation shows even on days with nothing to do.
-    if not (best_effort or dry_run or is_installed(api)):
+    if not (options.best_effort or options.dry_run or is_installed(api)):
         raise InputError(NO_FENCE)
-    rules = read_rules(config, enable, disable, plugins, catalog)
     cluster = snapshot(client)
     log.info(
         "read %s and %s", counted(len(cluster.nodes), "node"), counted(len(cluster.pods), "pod")
     )
-    filtered = _filter(api, cluster, included, excluded, selector)
+    filtered = _filter(api, cluster, options)
     unsteerable = live_hold(cluster)
-    search = partial(offline.plan, cluster, headroom=headroom, time_limit=time_limit, **rules)
-    plan = search(
-        max_moves=max_moves,
-        drain=drain,
-        iterations=iterations,
-        seed=seed,
-        workers=workers,
-        report=report,
-        hold=lambda pod: filtered(pod) or unsteerable(pod),
-        stop=stop,
-    )
+    # `progress` is for the steps' outcomes.
+    search = partial(offline.plan, cluster, **options.given("plan") | {"progress": None})
+    plan = search(hold=lambda pod: filtered(pod) or unsteerable(pod))
     result = RebalanceResult(plan=plan, saving=0, notices=plan.notices)
     if stop and stop.is_set():
         result.reason = "interrupted"
@@ -111,7 +56,7 @@ def rebalance(
         result.reason = "no step would improve the cluster"
         return result
     # A plan's own `before` counts the nodes that are empty already, which no step is needed for.
-    idle = search(hold=lambda _: "left as it is", workers=1, stop=stop)
+    idle = search(hold=lambda _: "left as it is", drain=(), report=None, workers=1)
     result.saving = round(_total(idle) - _total(plan), 6)
     log.info(
         "planned %s, saving %s an hour", counted(len(plan.steps), "step"), money(result.saving)
@@ -122,20 +67,7 @@ def rebalance(
     if result.saving < min_saving and not needed:
         result.reason = f"the saving of {money(result.saving)} an hour is below {min_saving:g}"
         return result
-    result.applied = apply(
-        client,
-        plan,
-        dry_run=dry_run,
-        parallel=parallel,
-        timeout=timeout,
-        cordon=cordon,
-        best_effort=best_effort,
-        hold=filtered,
-        confirm=confirm,
-        progress=progress,
-        stop=stop,
-        **rules,
-    )
+    result.applied = apply(client, plan, **options.given("apply"), hold=filtered)
     result.notices = [*plan.notices, *result.applied.notices]
     return result
 
@@ -144,9 +76,8 @@ def _total(plan: Plan) -> float:
     return sum(term.after for term in plan.objective.values())
 
 
-def _filter(
-    api: Api, cluster: Snapshot, included: list[str], excluded: list[str], selector: str | None
-) -> Hold:
+def _filter(api: Api, cluster: Snapshot, options: Options) -> Hold:
+    included, excluded, selector = options.namespace, options.exclude_namespace, options.selector
     # A misspelt exclusion would expose the very pods that it was meant to protect.
     for option, names in (("--namespace", included), ("--exclude-namespace", excluded)):
         if unknown := [name for name in names if name not in cluster.namespaces]:

@@ -8,14 +8,14 @@ from kubeplace.models.results import Hold, NodeExplanation, Step
 from kubeplace.models.snapshot import Snapshot
 from kubeplace.optimizer.explainer.obstacles import Obstacles
 from kubeplace.optimizer.explainer.remedy import Remedy
+from kubeplace.optimizer.problem.call import Call
 from kubeplace.optimizer.problem.compiler import find_node
-from kubeplace.optimizer.problem.request import Run
 from kubeplace.optimizer.problem.rules import Rules
 
 
-def explain_node(run: Run, snapshot: Snapshot, name: str) -> NodeExplanation:
+def explain_node(call: Call, snapshot: Snapshot, name: str) -> NodeExplanation:
     node = find_node(snapshot, name, "--node")
-    remedy = Remedy(run, snapshot, drain=name)
+    remedy = Remedy(call, snapshot, drain=name)
     rules, cluster = remedy.rules, remedy.rules.cluster
     residents = [cluster.groups[group] for group in rules.origin.groups_on[node]]
     movable = any(group.blocks_scale_down and group.movable for group in residents)

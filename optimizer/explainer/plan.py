@@ -37,7 +37,7 @@ def describe_plan(rules: Rules, schedule: Schedule, optimal: bool, only: int | N
         objective=_objective(rules, schedule),
         held_nodes=list(obstacles.held_nodes()) if only is None else [],
         drain=sorted(rules.options.drain),
-        headroom=rules.options.headroom_percent,
+        headroom=rules.options.headroom,
         pods=sum(len(group.pods) for group in cluster.groups if group.blocks_scale_down),
         cluster_id=cluster.snapshot.cluster_id,
         notices=list(dict.fromkeys([*cluster.notices, *_gated(rules)])),

@@ -6,14 +6,14 @@ from kubeplace.models.pod import Pod
 from kubeplace.models.results import Explanation, Hold, Rejection, Step
 from kubeplace.models.snapshot import Snapshot
 from kubeplace.optimizer.explainer.remedy import Remedy
+from kubeplace.optimizer.problem.call import Call
 from kubeplace.optimizer.problem.compiler import find_pod
-from kubeplace.optimizer.problem.request import Run
 from kubeplace.optimizer.problem.rules import Rules
 
 
-def explain_pod(run: Run, snapshot: Snapshot, name: str) -> Explanation:
+def explain_pod(call: Call, snapshot: Snapshot, name: str) -> Explanation:
     pod = find_pod(snapshot, name)
-    rules = run.rules(snapshot, alone={pod.key})
+    rules = call.rules(snapshot, alone={pod.key})
     cluster, notices = rules.cluster, list(rules.cluster.notices)
     group = cluster.group_number.get(pod.key)
     hold = _gone(pod) if group is None else cluster.groups[group].hold
@@ -24,7 +24,7 @@ def explain_pod(run: Run, snapshot: Snapshot, name: str) -> Explanation:
             "spec here, and by the template in a plan."
         )
     if group is None or grows or pod.terminating:
-        rules = run.rules(_as_incoming(snapshot, pod), alone={pod.key})
+        rules = call.rules(_as_incoming(snapshot, pod), alone={pod.key})
     feasible, rejected, avoided = _verdicts(rules, rules.cluster.group_number[pod.key])
     stuck = not pod.node and not hold and len(feasible) == len(avoided)
     return Explanation(
@@ -33,7 +33,7 @@ def explain_pod(run: Run, snapshot: Snapshot, name: str) -> Explanation:
         rejected=rejected,
         avoided=avoided,
         hold=hold.model_copy(update={"pod": pod.key}) if hold else None,
-        remedy=_remedy(run, snapshot, pod, notices) if stuck else None,
+        remedy=_remedy(call, snapshot, pod, notices) if stuck else None,
         notices=list(dict.fromkeys(notices)),
     )
 
@@ -86,8 +86,8 @@ def _verdicts(
     return feasible, rejected, avoided
 
 
-def _remedy(run: Run, snapshot: Snapshot, pod: Pod, notices: list[str]) -> list[Step] | None:
-    remedy = Remedy(run, snapshot, place=pod)
+def _remedy(call: Call, snapshot: Snapshot, pod: Pod, notices: list[str]) -> list[Step] | None:
+    remedy = Remedy(call, snapshot, place=pod)
     if steps := remedy.steps(lambda step: step.pod == pod.key):
         return steps
     found = "exist" if remedy.proven else "were found in the time allowed"

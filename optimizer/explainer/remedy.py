@@ -1,7 +1,6 @@
 """A plan with one purpose, to place one pod or to empty one node, and no step besides."""
 
 from collections.abc import Callable
-from dataclasses import replace
 
 from kubeplace.models.config import Config
 from kubeplace.models.placement import Placement
@@ -9,12 +8,11 @@ from kubeplace.models.pod import Pod
 from kubeplace.models.results import Plan, Step
 from kubeplace.models.snapshot import Snapshot
 from kubeplace.optimizer.explainer.plan import describe_plan
+from kubeplace.optimizer.problem.call import Call
 from kubeplace.optimizer.problem.compiler import compile_cluster
-from kubeplace.optimizer.problem.request import Run
 from kubeplace.optimizer.problem.rules import Rules
 from kubeplace.optimizer.search.driver import search
 from kubeplace.optimizer.verifier.verifier import verify_plan
-from kubeplace.plugins.registry import select_plugins
 
 _SECONDS = 5  # unless the user gives a limit
 
@@ -23,9 +21,9 @@ class Remedy:
     """Other pending pods wait, and nothing costs but moves and the use of an empty node."""
 
     def __init__(
-        self, run: Run, snapshot: Snapshot, *, place: Pod | None = None, drain: str | None = None
+        self, call: Call, snapshot: Snapshot, *, place: Pod | None = None, drain: str | None = None
     ) -> None:
-        asked, keywords = run.options, run.keywords
+        asked = call.options
 
         def hold(pod: Pod) -> str | None:
             if not pod.node and pod is not place:
@@ -34,11 +32,8 @@ class Remedy:
 
         config = asked.config.model_copy(update={"move_cost": Config().move_cost})
         drained = tuple(dict.fromkeys([*asked.drain, *filter(None, [drain])]))
-        options = replace(asked, config=config, hold=hold, drain=drained)
-        chosen = select_plugins(
-            config, [*keywords["enable"]], [*keywords["disable"]], keywords["plugins"]
-        )
-        plugins = [plugin for plugin, _ in chosen]
+        options = asked.replace(config=config, hold=hold, drain=drained)
+        plugins = [plugin for plugin, _ in call.plugins()]
         cluster = compile_cluster(snapshot, plugins, options, {place.key} if place else ())
         self.prices: list[int] = cluster.prices.tolist()
         in_use = {
@@ -48,8 +43,8 @@ class Remedy:
         # For a pod, the least change counts, whichever node it takes.
         self.rules = Rules(cluster, [(plugin, float(not place)) for plugin in plugins], options)
         self.rules.keep_costs(node_prices=True)
-        limited = keywords.get("time_limit") or keywords.get("iterations")
-        self._clock = run.clock.part() if limited else run.clock.part(most=_SECONDS)
+        limited = asked.time_limit or asked.iterations
+        self._clock = call.clock.part() if limited else call.clock.part(most=_SECONDS)
         self.proven = False  # that no plan does more of the errand
 
     def steps(self, serves: Callable[[Step], bool]) -> list[Step]:

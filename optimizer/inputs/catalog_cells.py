@@ -3,7 +3,8 @@
 import re
 from collections.abc import Iterable
 
-from kubeplace.optimizer.inputs.files.limits import MAX_AMOUNT, MAX_PRICE
+from kubeplace.models.catalog import MAX_PRICE
+from kubeplace.optimizer.inputs.files.limits import MAX_AMOUNT
 from kubeplace.optimizer.inputs.kubernetes.quantities import how_to_write, parse_millis, whole_units
 
 _NUMBER = re.compile(r"\+?([0-9.,][0-9.,' ’]{0,40})(.*)")  # noqa: RUF001

@@ -8,8 +8,8 @@ from functools import cache
 import numpy as np
 
 from kubeplace.models.cluster import CPU, MEMORY, PODS, Cluster, Group, Request
-from kubeplace.models.config import Options
 from kubeplace.models.errors import InputError
+from kubeplace.models.options import Options
 from kubeplace.models.pod import Pod, PodSpec, Resources
 from kubeplace.models.snapshot import Snapshot
 from kubeplace.optimizer.problem.marks import keep_reason
@@ -33,7 +33,7 @@ def compile_cluster(
     allocatable = np.array(sizes, dtype=np.int64).reshape(len(nodes), len(resources))
     room = allocatable.copy()
     for resource in (CPU, MEMORY):
-        free = [math.ceil(size[resource] * options.headroom_percent / 100) for size in sizes]
+        free = [math.ceil(size[resource] * options.headroom / 100) for size in sizes]
         room[:, resource] -= np.array(free, dtype=np.int64)
     return Cluster(
         snapshot=snapshot,

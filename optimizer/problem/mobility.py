@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from kubeplace.models.config import Options
 from kubeplace.models.node import Node
+from kubeplace.models.options import Options
 from kubeplace.models.pod import Pod
 from kubeplace.models.results import Hold
 from kubeplace.models.snapshot import Snapshot

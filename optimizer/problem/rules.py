@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kubeplace.models.cluster import MICRO, Cluster
-from kubeplace.models.config import Options
+from kubeplace.models.options import Options
 from kubeplace.models.placement import Placement, Scope
 from kubeplace.models.snapshot import Snapshot
 from kubeplace.models.step import Action, CompiledStep

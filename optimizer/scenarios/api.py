@@ -10,10 +10,9 @@ from typing import Any
 from kubeplace.models.errors import InputError
 from kubeplace.models.sweep import Sweep
 from kubeplace.models.wording import listed
-from kubeplace.optimizer.inputs import load, read_catalog, read_config
+from kubeplace.optimizer.inputs import load
 from kubeplace.optimizer.inputs.files.documents import FilePath
-from kubeplace.optimizer.inputs.files.writing import check_writable
-from kubeplace.optimizer.problem.request import Run
+from kubeplace.optimizer.inputs.options import READERS, read_options, takes_options
 from kubeplace.optimizer.report.page import write_plot, write_report
 from kubeplace.optimizer.report.sweep_table import label
 from kubeplace.optimizer.scenarios.dask_workers import Job, connected, dispatch
@@ -22,34 +21,23 @@ from kubeplace.optimizer.scenarios.worker import Answer, packed
 
 _READERS: dict[str, Callable[[Any], object]] = {
     "cluster": lambda paths: replace(load(*paths), objects=()),
-    "catalog": read_catalog,
-    "config": read_config,
+    **READERS,
 }
 
 
-def sweep(
-    scenarios: FilePath | Mapping[str, Any],
-    *,
-    scheduler: str | None = None,
-    workers: int | None = None,
-    report: FilePath | None = None,
-    plot: FilePath | None = None,
-    progress: Callable[[int, int], None] | None = None,
-    stop: Event | None = None,
-) -> Sweep:
+@takes_options
+def sweep(scenarios: FilePath | Mapping[str, Any], **keywords: Any) -> Sweep:
     """Run every scenario, on the Dask `scheduler` or else on `workers` local processes.
 
-    `progress` is told how many rows are done, and of how many. Once `stop` is set, the rows that
-    are not done become errors.
+    Once `stop` is set, the rows that are not done become errors.
     """
-    processes = Run.start({"workers": workers}).options.workers
-    if scheduler is not None and (workers is not None or not scheduler.strip()):
+    options = read_options("sweep", keywords)
+    scheduler, progress, stop = options.scheduler, options.progress, options.stop or Event()
+    if scheduler is not None and ("workers" in options.model_fields_set or not scheduler.strip()):
         raise InputError(
             "--scheduler: give it an address, and leave out --workers, which is local."
         )
-    for path in filter(None, (report, plot)):
-        check_writable(path)
-    points, stop = read_points(scenarios), stop or Event()
+    points = read_points(scenarios)
     parcel = cache(_parcel)
     answers: dict[int, Answer] = {}
     jobs: dict[int, Job] = {}
@@ -69,13 +57,13 @@ def sweep(
             progress(len(points) - len(jobs) + count, len(points))
 
     if jobs:
-        with connected(scheduler, min(processes, len(jobs))) as client:
+        with connected(scheduler, min(options.workers, len(jobs))) as client:
             answers |= zip(jobs, dispatch(client, list(jobs.values()), stop, finished), strict=True)
     result = _gathered([answers[number] for number in range(len(points))])
-    if report:
-        write_report(report, result)
-    if plot:
-        write_plot(plot, result)
+    if options.report:
+        write_report(options.report, result)
+    if options.plot:
+        write_plot(options.plot, result)
     return result
 
 

@@ -12,16 +12,13 @@ from typing import Any
 from pydantic.alias_generators import to_camel
 
 from kubeplace.models.errors import InputError
+from kubeplace.models.options import OPTIONS, options_of, written_type
 from kubeplace.models.sweep import Command, Scenario, ScenarioOptions, Scenarios, SweepRow
 from kubeplace.optimizer.inputs import read_document, validated
 from kubeplace.optimizer.inputs.files.documents import FilePath, name_of
 from kubeplace.optimizer.inputs.files.fields import shown
 
 MAX_ROWS = 10_000
-_NOT_FOR: dict[Command, set[str]] = {
-    "capacity": {"drain"},
-    "plan": {"zones", "types", "arch", "survive", "keep_nodes", "node_fee", "max_types"},
-}
 
 
 @dataclass(frozen=True)
@@ -89,7 +86,7 @@ def _unfold(
         # Unlike Path's, this expanduser leaves an unknown user's name alone.
         return path and str(folder / os.path.expanduser(path))  # noqa: PTH111
 
-    foreign = _NOT_FOR[scenario.command]
+    foreign = OPTIONS.keys() - options_of(scenario.command) - {"scale"}  # the worker scales a plan
     shared = {key: value for key, value in _given(defaults).items() if key not in foreign}
     if scenario.command == "capacity":  # where it means something else than a move budget
         shared.pop("max_moves", None)
@@ -101,9 +98,8 @@ def _unfold(
         if wrong := sorted(foreign & own.keys()):
             raise InputError(f"{where}: {scenario.command} has no option {to_camel(wrong[0])}.")
         options = {key: value for key, value in (shared | own).items() if value is not None}
-        if options.get("survive") == "none":
-            del options["survive"]
-        options |= {key: resolved(options[key]) for key in ("catalog", "config") if key in options}
+        options = {k: v for k, v in options.items() if v != "none" or written_type(k) is str}
+        options |= {key: resolved(options[key]) for key in options if OPTIONS[key].file}
         written = chosen.model_dump(exclude_unset=True)
         keys = (key if key in written else to_camel(key) for key in scenario.grid)
         settings = {key: written[key] for key in keys}

@@ -8,7 +8,7 @@ import pytest
 
 from kubeplace.models.cluster import CPU, MEMORY
 from kubeplace.optimizer import plan
-from kubeplace.optimizer.problem.request import Run
+from kubeplace.optimizer.problem.call import Call
 from kubeplace.optimizer.verifier.verifier import verify_plan
 from tests import builders as b
 from tests.core import samples
@@ -70,7 +70,7 @@ def test_planning_again_gives_no_steps(cases):
             if again.steps:
                 exceptions += 1
                 assert case.plan.status != "optimal" or out_of_first_reach(case, again), case.seed
-                rules = Run.start(case.options).rules(result)
+                rules = Call.start("plan", case.options).rules(result)
                 assert plan(applied(rules, again), **case.options).steps == [], case.seed
     assert exceptions <= 0.02 * len(cases)
 

@@ -1,4 +1,3 @@
-import inspect
 import re
 import threading
 from contextlib import suppress
@@ -6,8 +5,7 @@ from http.client import HTTPException
 
 import pytest
 
-from kubeplace import optimizer
-from kubeplace.optimizer import InputError, cli, rebalance
+from kubeplace.optimizer import InputError, rebalance
 from tests.live.world import eventually, is_up, key, spread
 from tests.tools.controlplane import START_SECONDS, STOP_SECONDS
 
@@ -142,11 +140,3 @@ def test_log_lines(scattered):
     assert len(lines) == len(expected)
     for line, text in zip(lines, expected, strict=True):
         assert re.match(rf"[\d-]+T[\d:]+Z INFO {text}", line)
-
-
-@pytest.mark.parametrize("name", ["apply", "rebalance", "manifests"])
-def test_the_command_and_the_function_have_the_same_defaults(name):
-    function = inspect.signature(getattr(optimizer, name)).parameters
-    for option in inspect.signature(getattr(getattr(cli, name), name)).parameters.values():
-        if option.name not in ("command", "yes", "output", "kubeconfig", "context"):
-            assert (option.default or None) == (function[option.name].default or None), option.name

@@ -12,4 +12,3 @@ MAX_NEW_PODS = 500_000
 
 # Resource amounts stop here, so that sums over thousands of nodes fit 64 bits.
 MAX_AMOUNT = 1 << 50
-MAX_PRICE = 1_000_000

@@ -1,8 +1,9 @@
 """Reads nodes."""
 
+from kubeplace.models.catalog import MAX_PRICE
 from kubeplace.models.node import Node, Taint
 from kubeplace.optimizer.inputs.files.fields import Fields
-from kubeplace.optimizer.inputs.files.limits import MAX_AMOUNT, MAX_PRICE
+from kubeplace.optimizer.inputs.files.limits import MAX_AMOUNT
 from kubeplace.optimizer.inputs.kubernetes.objects import Object
 from kubeplace.optimizer.inputs.kubernetes.quantities import read_amounts, whole_units
 

@@ -1,0 +1,53 @@
+"""One call of an API function: its options, its clock, and the rules that they compile to."""
+
+import math
+from collections.abc import Collection, Mapping
+from threading import Event
+from typing import Any
+
+from kubeplace.models.options import TIME_LIMIT_SECONDS, Options
+from kubeplace.models.snapshot import Snapshot
+from kubeplace.optimizer.inputs import expand, load
+from kubeplace.optimizer.inputs.options import read_options
+from kubeplace.optimizer.problem.clock import Clock
+from kubeplace.optimizer.problem.rules import Rules
+from kubeplace.plugins.base import Plugin
+from kubeplace.plugins.registry import FILTERS, select_plugins
+
+ITERATION_SECONDS = 0.05  # the counted work of one iteration: about one small CP-SAT model
+
+
+class Call:
+    """Its clock starts when it is made."""
+
+    def __init__(self, options: Options) -> None:
+        self.options = options
+        # A default must not cut a repeatable run short on a slow machine.
+        seconds = options.time_limit or (math.inf if options.iterations else TIME_LIMIT_SECONDS)
+        self.clock = real = Clock(seconds, stopped=(options.stop or Event()).is_set)
+        if options.iterations:
+            self.clock = Clock(options.iterations * ITERATION_SECONDS, True, lambda: not real.left)
+
+    @classmethod
+    def start(cls, command: str, keywords: Mapping[str, Any]) -> "Call":
+        return cls(read_options(command, keywords))
+
+    def snapshot(self, cluster: object) -> Snapshot:
+        """Load the input if need be, and give its manifests their pods."""
+        snapshot = cluster if isinstance(cluster, Snapshot) else load(cluster)
+        return expand(snapshot, replicas=self.options.replicas)
+
+    def plugins(self) -> list[tuple[Plugin, float]]:
+        """Return fresh copies of the plugins that are on, each with its weight."""
+        options = self.options
+        return select_plugins(options.config, options.enable, options.disable, options.plugins)
+
+    def rules(self, snapshot: Snapshot, alone: Collection[str] = ()) -> Rules:
+        """Compile with fresh plugins. The pods named in `alone` each get a group of their own."""
+        plugins = self.plugins()
+        rules = Rules.compile(snapshot, plugins, self.options, alone)
+        if off := {plugin.name for plugin in FILTERS} - {plugin.name for plugin, _ in plugins}:
+            rules.cluster.notices.append(
+                f"With {', '.join(sorted(off))} off, kube-scheduler may refuse these steps."
+            )
+        return rules
