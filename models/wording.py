@@ -1,6 +1,7 @@
-"""Figures and lists as they read in tables and pages."""
+"""Figures, lists and advice as they read in tables, pages and messages."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Sequence
+from difflib import get_close_matches
 
 HOURS_A_MONTH = 730  # 365 * 24 / 12, as cloud price lists count
 
@@ -35,6 +36,20 @@ def listed(names: Sequence[str], limit: int = 3) -> str:
     if len(names) <= limit + 1:  # "and 1 more" would be no shorter than the name
         return ", ".join(names)
     return f"{', '.join(names[:limit])} and {len(names) - limit:,} more"
+
+
+def closest(word: str, known: Iterable[str], similarity: float = 0.8) -> str | None:
+    """Return the known word that this one is most likely a misspelling of, if any."""
+    by_lower = {name.lower(): name for name in known}
+    close = get_close_matches(word[:100].lower(), by_lower, n=1, cutoff=similarity)
+    return by_lower[close[0]] if close else None
+
+
+def suggestion(word: str, known: Collection[str], otherwise: str | None = None) -> str:
+    """Name the known word that was probably meant. Else say `otherwise`, or list them all."""
+    if close := closest(word, known, 0.6):  # the word is wrong for sure, so a guess does no harm
+        return f'Did you mean "{close}"?'
+    return f"Use one of: {', '.join(filter(None, known))}." if otherwise is None else otherwise
 
 
 def printable(text: str) -> str:

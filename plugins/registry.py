@@ -2,13 +2,13 @@
 
 import copy
 from collections.abc import Iterable, Sequence
-from difflib import get_close_matches
 from importlib.metadata import entry_points
 
 from pydantic import ValidationError
 
 from kubeplace.models.config import Config, PluginSettings
 from kubeplace.models.errors import InputError
+from kubeplace.models.wording import suggestion
 from kubeplace.plugins.base import Plugin
 from kubeplace.plugins.costs.cross_node_preemption import CrossNodePreemption
 from kubeplace.plugins.costs.node_cost import NodeCost
@@ -90,9 +90,9 @@ def select_plugins(
     ):
         for name in asked:
             if name not in names:
-                close = get_close_matches(name, names, n=1, cutoff=0.5)
-                advice = f"Did you mean {close[0]}?" if close else f"Known: {', '.join(names)}."
-                raise InputError(f'{source}: there is no plugin "{name}". {advice}')
+                raise InputError(
+                    f'{source}: there is no plugin "{name}". {suggestion(name, names)}'
+                )
     if both := sorted({*enable} & {*disable}):
         raise InputError(f"{both[0]} is both enabled and disabled. Give only one of the two.")
     chosen = []

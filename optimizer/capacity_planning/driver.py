@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from kubeplace.models.cluster import MICRO
-from kubeplace.models.progress import Progress
+from kubeplace.models.progress import Objective, Progress
 from kubeplace.optimizer.capacity_planning.builder import Builder
 from kubeplace.optimizer.capacity_planning.candidates import Site
 from kubeplace.optimizer.capacity_planning.node_loads import Loading
@@ -73,7 +73,9 @@ class Sizer:
             self.best = trial
         if self.progress:
             prices = self.best.price / MICRO, min(self.bound, self.best.price) / MICRO
-            self.progress(Progress(self.clock.elapsed, *prices, 0, len(self.trials.unplaced)))
+            best = Progress(self.clock.elapsed, *prices, 0, len(self.trials.unplaced))
+            objective = Objective(unplaced=(best.unplaced,), weighted_cost=best.cost)
+            self.progress(best.with_objective(objective))
 
     def improve(self) -> None:
         if self.best.failure:

@@ -11,13 +11,14 @@ from kubeplace.models.errors import InputError
 from kubeplace.models.fleet import CapacityPlan
 from kubeplace.models.options import Options
 from kubeplace.models.snapshot import Snapshot
+from kubeplace.models.wording import suggestion
 from kubeplace.optimizer.capacity_planning.candidates import Site
 from kubeplace.optimizer.capacity_planning.demand import Demand, read_demand
 from kubeplace.optimizer.capacity_planning.driver import Sizer
 from kubeplace.optimizer.capacity_planning.purchases import accepts_arch
 from kubeplace.optimizer.capacity_planning.result import describe_fleet
 from kubeplace.optimizer.inputs import expand
-from kubeplace.optimizer.inputs.files.fields import shown, suggestion
+from kubeplace.optimizer.inputs.files.fields import shown
 from kubeplace.optimizer.node_selection.offers import list_offers, zone_keys
 from kubeplace.optimizer.problem.call import Call
 from kubeplace.optimizer.problem.prices import node_prices
@@ -107,11 +108,8 @@ def _types(
     rows = list(catalog.values())
     for pattern in patterns:
         if not any(fnmatchcase(name, pattern) for name in catalog):
-            advice = suggestion(pattern, sorted(catalog)[:2000]) if pattern.isprintable() else ""
-            raise InputError(
-                f"--types: {shown(pattern)} matches no type in the catalog. "
-                + (advice if advice.startswith("Did") else f"One is {shown(rows[0].name)}.")
-            )
+            advice = suggestion(pattern, sorted(catalog)[:2000], f"One is {shown(rows[0].name)}.")
+            raise InputError(f"--types: {shown(pattern)} matches no type in the catalog. {advice}")
     if patterns:
         rows = [row for row in rows if any(fnmatchcase(row.name, one) for one in patterns)]
     known = sorted({row.arch for row in rows})

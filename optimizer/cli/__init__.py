@@ -4,6 +4,7 @@ Every module here is imported for `--help`, so a command imports the solver, Num
 Kubernetes client inside its function, or reaches them through `kubeplace.optimizer`'s lazy names.
 """
 
+import gc
 import sys
 import traceback
 from collections.abc import Sequence
@@ -27,6 +28,9 @@ from kubeplace.optimizer.cli import (
     verify,
 )
 from kubeplace.optimizer.cli.output import Exit, print_error, write_stdout
+
+# At Python's 700, reading a large cluster spends much of its time in the garbage collector.
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -68,6 +72,7 @@ def _root(
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run one command, and end in SystemExit."""
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     try:
         app(args=arguments)
     except InputError as error:

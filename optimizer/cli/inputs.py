@@ -22,7 +22,7 @@ def read_input(paths: Sequence[str] | None, kubeconfig: Path | None, context: st
         from kubeplace.optimizer.kube.snapshot import live_snapshot
         from kubeplace.optimizer.problem.replacement import live_hold
 
-        cluster = _for_good(live_snapshot(kubeconfig, context))
+        cluster = _read_once(lambda: live_snapshot(kubeconfig, context))
         return Input(cluster, live_hold(cluster))
     if kubeconfig or context:
         raise InputError(
@@ -30,17 +30,21 @@ def read_input(paths: Sequence[str] | None, kubeconfig: Path | None, context: st
             " only when no PATH is given. To add files to it, pipe `kubeplace snapshot` into this"
             " command and give - as one more PATH."
         )
-    return Input(_for_good(optimizer.load(*paths)))
+    return Input(_read_once(lambda: optimizer.load(*paths)))
 
 
-def _for_good(cluster: Snapshot) -> Snapshot:
-    """Spare Python the seconds that it takes to scan a large cluster, and to free it at exit."""
-    cycle: list[object] = [cluster]
-    cycle.append(cycle)  # only the collector can free a cycle, and it skips what is frozen
-    gc.freeze()
-    atexit.register(_freeze, cycle)  # the search unfreezes when it ends
+def _read_once(read: Callable[[], Snapshot]) -> Snapshot:
+    """Keep the garbage collector away from the cluster, which lives as long as the command.
+
+    Scanning its millions of objects while they are read, and freeing them at exit, takes seconds.
+    """
+    gc.disable()
+    try:
+        cluster = read()
+        cycle: list[object] = [cluster]
+        cycle.append(cycle)  # only the collector can free a cycle, and it skips what is frozen
+        gc.freeze()
+    finally:
+        gc.enable()
+    atexit.register(gc.freeze)  # the same for what was compiled from it
     return cluster
-
-
-def _freeze(_held: object) -> None:
-    gc.freeze()

@@ -5,13 +5,13 @@ import io
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import astuple
-from difflib import get_close_matches
 from itertools import islice
 from typing import Any, NamedTuple
 
 from kubeplace.models.catalog import Catalog, InstanceType
 from kubeplace.models.errors import InputError
 from kubeplace.models.node import Taint
+from kubeplace.models.wording import closest, suggestion
 from kubeplace.optimizer.inputs.catalog_cells import (
     BadCell,
     Numbers,
@@ -175,9 +175,9 @@ def _columns(header: list[str], where: str) -> dict[str, _Column]:
         missing["gpu"] = "nvidia.com/gpu"
     for cell in header:
         letters = _letters(cell[:100])
-        if _heading(cell)[0] is None and (close := get_close_matches(letters, missing, 1, 0.8)):
-            meant = missing[close[0]]
-            raise InputError(f'{where}: column {shown(cell)} is not known. Did you mean "{meant}"?')
+        if _heading(cell)[0] is None and (close := closest(letters, missing)):
+            advice = suggestion(missing[close], [missing[close]])
+            raise InputError(f"{where}: column {shown(cell)} is not known. {advice}")
     return columns
 
 

@@ -1,12 +1,12 @@
 """Translates a KubeSchedulerConfiguration into kubeplace's own."""
 
 from collections.abc import Iterator
-from difflib import get_close_matches
 from importlib.metadata import entry_points
 
 from kubeplace.models.config import Config
 from kubeplace.models.snapshot import Json
-from kubeplace.optimizer.inputs.files.fields import Fields, suggestion
+from kubeplace.models.wording import closest, suggestion
+from kubeplace.optimizer.inputs.files.fields import Fields
 from kubeplace.optimizer.inputs.files.validation import validated
 
 _VERSIONS = tuple(
@@ -15,15 +15,6 @@ _VERSIONS = tuple(
 _POINTS = (
     *("multiPoint", "preEnqueue", "queueSort", "preFilter", "filter", "postFilter", "preScore"),
     *("score", "reserve", "permit", "preBind", "bind", "postBind"),
-)
-_SOFT_COSTS = ("NodeAffinity", "InterPodAffinity", "PodTopologySpread", "TaintToleration")
-_FILTERS = (
-    *("NodeResourcesFit", "NodeUnschedulable", "NodePorts", "VolumeBinding", "VolumeZone"),
-    *("NodeVolumeLimits", "VolumeRestrictions"),
-)
-_OWN = (
-    *("CrossNodePreemption", "NodeCost", "OndemandSpotBalancer", "NodeResourcesAllocatable"),
-    "SocketQuadPlugin",
 )
 # kube-scheduler's own plugins that only rank nodes or run its queue, or that another one covers.
 _OF_NO_CONSEQUENCE = (
@@ -43,7 +34,6 @@ _DROPPED_ARGS = {
 def from_scheduler(fields: Fields, origin: str) -> Config:
     fields.choice("apiVersion", _VERSIONS)
     _refuse_misspelt(fields, ("profiles", "extenders"))
-    with_args = {*_OWN, *entry_points(group="kubeplace.plugins").names}
     names = list(Config().scheduler_names)
     plugins: dict[str, Json] = {}
     notices = ["extenders are not called, so what they filter is not checked"] * bool(
@@ -52,7 +42,7 @@ def from_scheduler(fields: Fields, origin: str) -> Config:
     for profile in fields.each("profiles"):
         _refuse_misspelt(profile, ("schedulerName", "plugins", "pluginConfig"))
         names.append(profile.text("schedulerName", "default-scheduler"))
-        for name, settings in _profile(profile, with_args, notices).items():
+        for name, settings in _profile(profile, notices).items():
             if plugins.setdefault(name, settings) != settings:
                 notices.append(f"profiles set {name} differently, and the first one counts")
     if len(fields.each("profiles")) > 1 and plugins:
@@ -71,7 +61,7 @@ def from_scheduler(fields: Fields, origin: str) -> Config:
 def _refuse_misspelt(fields: Fields, known: tuple[str, ...]) -> None:
     """Keys that we do not read are none of our business, unless one of ours was meant."""
     for key in map(str, fields.data):
-        if key not in known and get_close_matches(key[:100], known, cutoff=0.85):
+        if key not in known and closest(key, known, 0.85):
             raise fields.error(key, f"is not a known key. {suggestion(key, known)}")
 
 
@@ -86,43 +76,48 @@ def _listed(profile: Fields, state: str) -> Iterator[tuple[str, str, Fields]]:
             yield point, entry.required_text("name"), entry
 
 
-def _profile(profile: Fields, with_args: set[str], notices: list[str]) -> dict[str, Json]:
-    known = {*_SOFT_COSTS, *_FILTERS, *with_args}
+def _profile(profile: Fields, notices: list[str]) -> dict[str, Json]:
+    from kubeplace.plugins.registry import BUILT_IN, FILTERS  # late, as `--help` loads no NumPy
+
+    filters = {plugin.name for plugin in FILTERS}
+    others = {plugin.name: plugin for plugin in BUILT_IN if plugin not in FILTERS}
+    soft_costs = sorted(filters & others.keys())  # kube-scheduler's that both filter and score
+    known = {*filters, *others, *entry_points(group="kubeplace.plugins").names}
     plugins: dict[str, Json] = {}
     for point, name, _ in _listed(profile, "disabled"):
         if point in ("score", "multiPoint"):
-            plugins |= {soft: {"weight": 0} for soft in _SOFT_COSTS if name in ("*", soft)}
-        if point in ("filter", "multiPoint") and name in (*_SOFT_COSTS, *_FILTERS):
+            plugins |= {soft: {"weight": 0} for soft in soft_costs if name in ("*", soft)}
+        if point in ("filter", "multiPoint") and name in filters:
             notices.append(f"the filter {name} stays on")
     unscored = {name for point, name, _ in _listed(profile, "disabled") if point == "score"}
 
     for point, name, entry in _listed(profile, "enabled"):
         if name not in known:
             if name not in _OF_NO_CONSEQUENCE:
-                close = get_close_matches(name[:100], sorted(known), n=1, cutoff=0.8)
-                hint = f" (is {close[0]} meant?)" if close else ""
+                close = closest(name, known)
+                hint = f" (is {close} meant?)" if close else ""
                 notices.append(f"kubeplace has no plugin {name}{hint}, and plans without it")
             continue
         settings = plugins.setdefault(name, {})
         # `disabled` under score also overrides what multiPoint enables.
-        dropped = name in _SOFT_COSTS and unscored & {"*", name}
+        dropped = name in soft_costs and unscored & {"*", name}
         if point == "score" or (point == "multiPoint" and not dropped):
             # kube-scheduler reads a weight of 0 as 1.
             settings["weight"] = entry.integer("weight", 1, 0, 10_000) or 1
-        elif entry.has("weight") and name not in _SOFT_COSTS:
+        elif entry.has("weight") and name not in soft_costs:
             settings.setdefault("weight", entry.integer("weight", 1, 0, 10_000) or 1)
 
     for entry in profile.each("pluginConfig"):
         _refuse_misspelt(entry, ("name", "args"))
         name, args = entry.required_text("name"), entry.child("args").data
-        if name not in with_args:
+        if name not in known - filters:
             notices += [
                 f"{key} of {name} is not applied: {consequence}"
                 for key, consequence in _DROPPED_ARGS.items()
                 if args.get(key)
             ]
             continue
-        if name not in plugins and name not in _OWN[:3]:
+        if name not in plugins and not (name in others and others[name].enabled_by_default):
             # Arguments alone switch no plugin on, but they are there for `--enable`.
             plugins[name] = {"enabled": False}
             notices.append(f"{name} has arguments, but no extension point enables it")

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Collection, Hashable, Sequence
-from difflib import get_close_matches
 from functools import cache
 
 import numpy as np
@@ -12,6 +11,7 @@ from kubeplace.models.errors import InputError
 from kubeplace.models.options import Options
 from kubeplace.models.pod import Pod, PodSpec, Resources
 from kubeplace.models.snapshot import Snapshot
+from kubeplace.models.wording import suggestion
 from kubeplace.optimizer.problem.marks import keep_reason
 from kubeplace.optimizer.problem.mobility import MobilityRules
 from kubeplace.optimizer.problem.prices import node_prices
@@ -52,8 +52,8 @@ def compile_cluster(
 def find_node(snapshot: Snapshot, name: str, option: str) -> int:
     names = [node.name for node in snapshot.nodes]
     if name not in names:
-        advice = "".join(f" Did you mean {close}?" for close in get_close_matches(name, names, n=1))
-        raise InputError(f'{option}: the input has no node "{name}".{advice}')
+        advice = suggestion(name, names, "")
+        raise InputError(f'{option}: the input has no node "{name}". {advice}'.rstrip())
     return names.index(name)
 
 
@@ -63,8 +63,8 @@ def find_pod(snapshot: Snapshot, name: str) -> Pod:
     if len(found) > 1:
         raise InputError(f'--pod: "{name}" could be {found[0].key} or {found[1].key}. Say which.')
     if not found:
-        close = get_close_matches(name, [pod.key for pod in snapshot.pods[:5000]], n=1)
-        advice = f"Did you mean {close[0]}?" if close else "Write it as NAMESPACE/NAME."
+        keys = [pod.key for pod in snapshot.pods[:5000]]
+        advice = suggestion(name, keys, "Write it as NAMESPACE/NAME.")
         raise InputError(f'--pod: the input has no pod "{name}". {advice}')
     return found[0]
 

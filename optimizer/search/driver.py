@@ -1,7 +1,6 @@
 """Decides which method runs when, shares the work among cores, and keeps a safe plan at hand."""
 
 import copy
-import gc
 from collections import Counter
 from collections.abc import Callable
 from functools import partial
@@ -11,13 +10,13 @@ import numpy as np
 
 from kubeplace.models.cluster import MICRO
 from kubeplace.models.placement import Cell, Change, Placement
-from kubeplace.models.progress import Progress
+from kubeplace.models.progress import Objective, Progress
 from kubeplace.models.step import CompiledStep
 from kubeplace.optimizer.combiner.exact import go_further, model_size, solve_whole
 from kubeplace.optimizer.node_selection.bound import lower_bound
 from kubeplace.optimizer.problem.clock import Clock
 from kubeplace.optimizer.problem.objective import Score
-from kubeplace.optimizer.problem.rules import Rules
+from kubeplace.optimizer.problem.rules import UNIT, Rules
 from kubeplace.optimizer.search.local_search import LocalSearch, Memory
 from kubeplace.optimizer.search.move_check import MoveCheck
 from kubeplace.optimizer.search.workers import on_all_cores, usable
@@ -42,15 +41,7 @@ def search(
     rules: Rules, clock: Clock, progress: Callable[[Progress], None] | None = None
 ) -> Incumbent:
     """Return in time for the plan to be described and verified before the clock runs out."""
-    # The input never becomes garbage, and scanning it would also copy it into every fork.
-    theirs = gc.get_freeze_count() > 0
-    if not theirs:
-        gc.freeze()
-    try:
-        return _Search(rules, clock, progress).run()
-    finally:
-        if not theirs:
-            gc.unfreeze()
+    return _Search(rules, clock, progress).run()
 
 
 def _improve(seconds: float, clock: Clock, local_search: LocalSearch, worker: int) -> None:
@@ -226,6 +217,7 @@ class _Search:
 
     def _report(self) -> None:
         if self.progress:
-            schedule, unplaced = self.incumbent.schedule, sum(self.incumbent.score.unplaced)
+            schedule, score = self.incumbent.schedule, self.incumbent.score
             prices = (schedule.reached.price() / MICRO, self._lower_bound(schedule.reached) / MICRO)
-            self.progress(Progress(self.clock.elapsed, *prices, schedule.moves, unplaced))
+            best = Progress(self.clock.elapsed, *prices, schedule.moves, sum(score.unplaced))
+            self.progress(best.with_objective(Objective(*score[:4], score.cost / UNIT)))

@@ -1,5 +1,6 @@
 """Runs the same function on several cores, each on its own copy of the search's state."""
 
+import gc
 import multiprocessing
 import signal
 import sys
@@ -63,6 +64,7 @@ def _receive(receiver: Connection, deadline: float, clock: Clock) -> list[T]:
 
 def _serve(work: Callable[[int], T], number: int, sender: Connection) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the whole process group
+    gc.freeze()  # in this fork only: scanning what it inherited would copy every page
     try:
         sender.send(work(number))
     except Exception as error:

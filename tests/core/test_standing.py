@@ -244,5 +244,5 @@ def test_room_is_kept_for_a_nominated_pod(priority, target):
 
 
 def test_a_misspelt_node_to_drain():
-    with pytest.raises(InputError, match=r'no node "node-l"\. Did you mean node-1'):
+    with pytest.raises(InputError, match=r'no node "node-l"\. Did you mean "node-1"'):
         plan([b.node("node-1")], drain=["node-l"])

@@ -159,8 +159,8 @@ def test_all_steps_that_explain_gives_pass_verify(seed):
     [
         ({}, "either --pod"),
         ({"pod": "db", "node": "node-1"}, "either --pod"),
-        ({"pod": "default/dbb"}, "Did you mean default/db?"),
-        ({"node": "node1"}, '--node: the input has no node "node1". Did you mean node-1?'),
+        ({"pod": "default/dbb"}, 'Did you mean "default/db"?'),
+        ({"node": "node1"}, '--node: the input has no node "node1". Did you mean "node-1"?'),
     ],
 )
 def test_a_bad_question_is_refused(question, message):

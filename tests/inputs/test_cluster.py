@@ -1,4 +1,3 @@
-import gc
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -78,7 +77,6 @@ def test_budget_namespaces_and_the_rest(cluster):
     assert cluster.namespaces["shop"] == {"team": "sales", "kubernetes.io/metadata.name": "shop"}
     assert (cluster.cluster_id, cluster.notices) == ("the-cluster", ())
     assert "Secret" not in {data["kind"] for data in cluster.objects}
-    assert gc.isenabled()
 
 
 @pytest.mark.parametrize(("version", "matches"), [("policy/v1", True), ("policy/v1beta1", False)])

@@ -111,7 +111,7 @@ def test_the_planner_takes_every_plugin_that_the_translation_keeps():
     entries = [{"name": name, "weight": 2} for name in names]
     config = read_config(scheduler(yaml.dump({"plugins": {"multiPoint": {"enabled": entries}}})))
     chosen = select_plugins(config, (), (), ())
-    assert len({plugin.name for plugin, weight in chosen if weight == 2}) == 16
+    assert {p.name for p, weight in chosen if weight == 2} == {p.name for p in BUILT_IN}
 
 
 def test_notices_are_no_part_of_the_format():

@@ -2,14 +2,13 @@
 
 import json
 import re
-from collections.abc import Collection
 from datetime import UTC, datetime
-from difflib import get_close_matches
 from typing import Any
 
 from kubeplace.models.errors import InputError
 from kubeplace.models.selectors import Labels
 from kubeplace.models.snapshot import Json
+from kubeplace.models.wording import suggestion
 
 INT32_MAX = 2**31 - 1
 
@@ -28,14 +27,6 @@ def shown(value: object) -> str:
         return "a list"
     text = json.dumps(value, default=str, ensure_ascii=not str(value).isprintable())
     return text if len(text) <= 80 else f"{text[:77]}..."
-
-
-def suggestion(word: str, known: Collection[str]) -> str:
-    """Name the known word that was probably meant, or else all of them."""
-    by_lower = {name.lower(): name for name in known}
-    if close := get_close_matches(word[:100].lower(), by_lower, n=1, cutoff=0.7):
-        return f'Did you mean "{by_lower[close[0]]}"?'
-    return f"Use one of: {', '.join(name for name in known if name)}."
 
 
 def scalar_text(value: object) -> str | None:

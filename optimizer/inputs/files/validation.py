@@ -6,7 +6,8 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from kubeplace.models.errors import InputError
-from kubeplace.optimizer.inputs.files.fields import shown, suggestion
+from kubeplace.models.wording import suggestion
+from kubeplace.optimizer.inputs.files.fields import shown
 
 Model = TypeVar("Model", bound=BaseModel)
 

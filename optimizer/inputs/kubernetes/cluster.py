@@ -1,8 +1,5 @@
 """Builds a snapshot from any mix of sources."""
 
-import gc
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 
 from kubeplace.models.errors import InputError
@@ -27,38 +24,21 @@ def load(*sources: object) -> Snapshot:
     """
     if len(sources) == 1 and isinstance(sources[0], Snapshot):
         return sources[0]
-    with _collector_paused():
-        objects = Objects()
-        skipped: list[str] = []
-        origins: dict[str, None] = {}
-        for source in find_sources(sources, skipped):
-            origins[source.origin] = None
-            objects.add(source)
-        objects.sort()
-        admission = Admission(objects)
-        snapshot = _build(objects, admission)
-        if not (snapshot.nodes or snapshot.pods or snapshot.workloads):
-            kinds = objects.skipped_kinds | {data["kind"] for data in snapshot.objects}
-            only = f", only {', '.join(sorted(kinds)[:8])}" if kinds else ""
-            where = ", ".join(list(origins)[-3:]) or "input"
-            raise InputError(f"{where}: holds no nodes, pods or workloads{only}.")
-        return replace(snapshot, notices=(*skipped, *notices(snapshot, objects, admission)))
-
-
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """Reading makes millions of objects and no cycles, so collecting would only cost time."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if not gc.get_freeze_count():
-            # This moves them to the oldest generation at once, and not by two full passes.
-            gc.freeze()
-            gc.unfreeze()
-        if was_enabled:
-            gc.enable()
+    objects = Objects()
+    skipped: list[str] = []
+    origins: dict[str, None] = {}
+    for source in find_sources(sources, skipped):
+        origins[source.origin] = None
+        objects.add(source)
+    objects.sort()
+    admission = Admission(objects)
+    snapshot = _build(objects, admission)
+    if not (snapshot.nodes or snapshot.pods or snapshot.workloads):
+        kinds = objects.skipped_kinds | {data["kind"] for data in snapshot.objects}
+        only = f", only {', '.join(sorted(kinds)[:8])}" if kinds else ""
+        where = ", ".join(list(origins)[-3:]) or "input"
+        raise InputError(f"{where}: holds no nodes, pods or workloads{only}.")
+    return replace(snapshot, notices=(*skipped, *notices(snapshot, objects, admission)))
 
 
 def _build(objects: Objects, admission: Admission) -> Snapshot:

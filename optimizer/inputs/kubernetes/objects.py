@@ -2,13 +2,13 @@
 
 from collections import defaultdict
 from datetime import datetime
-from difflib import get_close_matches
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 from kubeplace.models.errors import InputError
 from kubeplace.models.snapshot import Json
-from kubeplace.optimizer.inputs.files.fields import Fields, scalar_text, shown, suggestion
+from kubeplace.models.wording import closest, suggestion
+from kubeplace.optimizer.inputs.files.fields import Fields, scalar_text, shown
 from kubeplace.optimizer.inputs.files.limits import MAX_DEPTH
 from kubeplace.optimizer.inputs.files.sources import Source
 from kubeplace.optimizer.inputs.kubernetes.kinds import BY_NAME
@@ -183,8 +183,7 @@ def _identify(kind: str, data: Json, origin: str) -> Object:
 
 @lru_cache(maxsize=256)
 def _is_misspelt(kind: str) -> bool:
-    close = get_close_matches(kind[:100].lower(), map(str.lower, BY_NAME), cutoff=0.8)
-    return bool(close) or not kind.isascii()
+    return bool(closest(kind, BY_NAME)) or not kind.isascii()
 
 
 def _refuse_mistakes(kind: str, fields: Fields, origin: str) -> None:
