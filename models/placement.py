@@ -90,6 +90,14 @@ class Placement:
                         counts[domains[node]] = counts.get(domains[node], 0) + replicas
         return counts
 
+    def occupied(self, tally: Tally, scope: Scope) -> Iterable[tuple[int, int]]:
+        """Return the tally's count in each domain that has any and that the scope reaches."""
+        counts, domains = self.counts(tally), tally.topology.domain
+        if len(scope.nodes) == len(domains):
+            return counts.items()
+        reached = {domains[node] for node in scope.nodes}
+        return [(domain, counts[domain]) for domain in counts.keys() & reached]
+
     def cells(self, tally: Tally, domain: int) -> list[Cell]:
         """Return where the tally's pods are, within one domain."""
         domains = tally.topology.domain

@@ -12,6 +12,7 @@ from kubeplace.models.selectors import NodeTerm, Requirement, Selector
 
 Mask = NDArray[np.bool_]  # one entry a node; shared, so never changed in place
 NO_DOMAIN = -1
+FEW_DOMAINS = 8  # up to here domains are like zones, and beyond like hosts
 
 
 class Topology:

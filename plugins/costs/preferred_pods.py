@@ -12,7 +12,7 @@ from kubeplace.models.pod import PodTerm
 from kubeplace.plugins.base import IndexedPlugin
 from kubeplace.plugins.fragment import Fragment
 from kubeplace.plugins.hints import Hints
-from kubeplace.plugins.shared.preferences import eligible_nodes, occupied, outside, price_of
+from kubeplace.plugins.shared.preferences import eligible_nodes, outside, price_of
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -68,11 +68,11 @@ class PreferredPodAffinity(_PodPreference):
         total = 0
         for rule in self.touched(scope.groups):
             partners = placement.counts(rule.matched)
-            for domain, owners in occupied(placement, rule.owners, scope):
+            for domain, owners in placement.occupied(rule.owners, scope):
                 if partners.get(domain, 0) <= rule.own:
                     total += rule.price * owners
             if strays := self.strays[rule]:
-                total += rule.price * sum(n for _, n in occupied(placement, strays, scope))
+                total += rule.price * sum(n for _, n in placement.occupied(strays, scope))
         return total
 
     def encode(self, fragment: Fragment) -> None:
@@ -113,7 +113,7 @@ class PreferredPodAntiAffinity(_PodPreference):
         total = 0
         for rule in self.touched(scope.groups):
             avoided = placement.counts(rule.matched)
-            for domain, owners in occupied(placement, rule.owners, scope):
+            for domain, owners in placement.occupied(rule.owners, scope):
                 if (crowd := avoided.get(domain, 0)) <= rule.own:
                     continue
                 if rule.own:

@@ -7,7 +7,7 @@ from kubeplace.models.placement import Placement, Scope
 from kubeplace.plugins.base import IndexedPlugin
 from kubeplace.plugins.fragment import Expr, Fragment
 from kubeplace.plugins.hints import Hints
-from kubeplace.plugins.shared.preferences import UNWEIGHTED_COST, occupied, outside
+from kubeplace.plugins.shared.preferences import UNWEIGHTED_COST, outside
 from kubeplace.plugins.shared.spread_domains import SpreadRule, spread_rules
 
 
@@ -39,7 +39,7 @@ class PreferredSpread(IndexedPlugin[SpreadRule]):
             if max(counts.values(), default=0) > width:
                 pods += _outside_band(counts, len(rule.counted.topology.members), width)
             if strays := self.strays[rule]:
-                pods += sum(count for _, count in occupied(placement, strays, scope))
+                pods += sum(count for _, count in placement.occupied(strays, scope))
         return UNWEIGHTED_COST * pods
 
     def hints(self) -> Hints:

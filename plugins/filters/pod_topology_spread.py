@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from kubeplace.models.cluster import Tally
 from kubeplace.models.placement import Placement, Scope
 from kubeplace.models.selectors import Selector
-from kubeplace.models.topology import Mask, Topology
+from kubeplace.models.topology import FEW_DOMAINS, Mask, Topology
 from kubeplace.plugins.base import Links, Plugin, Violation
 from kubeplace.plugins.fragment import Expr, Fragment
 from kubeplace.plugins.hints import Blockers, Hints, Share, Slots
@@ -16,8 +16,6 @@ from kubeplace.plugins.shared.spread_domains import (
     labelled_nodes,
     spread_rules,
 )
-
-_FEW_DOMAINS = 8  # up to here domains are like zones, and beyond like hosts
 
 
 class PodTopologySpread(Plugin):
@@ -145,7 +143,7 @@ class PodTopologySpread(Plugin):
                 (self.rules[n] for n in numbers), key=lambda r: len(r.owners.topology.members)
             )
             topology = rule.owners.topology
-            if 1 < (domains := len(topology.members)) <= _FEW_DOMAINS:
+            if 1 < (domains := len(topology.members)) <= FEW_DOMAINS:
                 if topology not in masks:
                     masks[topology] = [topology.array == domain for domain in topology.members]
                 each = len(self.cluster.groups[group].pods) // domains + 1 - rule.spread.max_skew
@@ -155,7 +153,7 @@ class PodTopologySpread(Plugin):
     def slots(self) -> Iterator[Slots]:
         # An emptied node is still a domain, which holds the smallest count at 0.
         for rule in self.rules:
-            if len(rule.counted.topology.members) > _FEW_DOMAINS:
+            if len(rule.counted.topology.members) > FEW_DOMAINS:
                 yield Slots(rule.owners.groups & rule.counted.groups, rule.spread.max_skew)
 
     def hints(self) -> Hints:

@@ -1,9 +1,8 @@
 """What a broken soft rule costs a pod: more than a move, and less than a node."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 
 from kubeplace.models.cluster import Cluster, Tally
-from kubeplace.models.placement import Placement, Scope
 from kubeplace.models.pod import PodSpec
 from kubeplace.models.topology import Mask, Topology
 
@@ -26,12 +25,3 @@ def outside(cluster: Cluster, groups: Collection[int], topology: Topology) -> Ta
     if topology.labelled.all():
         return None
     return cluster.tally(groups, cluster.index.by_name.within(~topology.labelled))
-
-
-def occupied(placement: Placement, tally: Tally, scope: Scope) -> Iterable[tuple[int, int]]:
-    """Return the tally's count in each domain that has any and that the scope reaches."""
-    counts, domains = placement.counts(tally), tally.topology.domain
-    if len(scope.nodes) == len(domains):
-        return counts.items()
-    reached = {domains[node] for node in scope.nodes}
-    return [(domain, counts[domain]) for domain in counts.keys() & reached]
