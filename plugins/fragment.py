@@ -13,8 +13,8 @@ from kubeplace.models.placement import Cell, Placement
 Expr = LinearExpr | int
 
 
-def _largest(value: Expr) -> int:
-    """Loose bounds would overflow once a cost and a weight multiply them."""
+def largest(value: Expr) -> int:
+    """Return the most that a value can be. A looser bound would overflow in a weighted cost."""
     if isinstance(value, int):
         return value
     flat = FlatIntExpr(value)
@@ -130,7 +130,7 @@ class Fragment:
     def above_zero(self, value: Expr, *conditions: IntVar, most: int | None = None) -> IntVar:
         """Return a variable to minimize: not negative, and at least `value` if conditions hold."""
         value = self._whole(value)
-        excess = self.model.new_int_var(0, max(0, _largest(value)) if most is None else most, "")
+        excess = self.model.new_int_var(0, max(0, largest(value)) if most is None else most, "")
         self.model.add(excess >= value).only_enforce_if(conditions)
         return excess
 

@@ -1,7 +1,11 @@
 """Solves a small cluster as one model, to a proof where time allows."""
 
+from itertools import chain
+from random import Random
+
 from kubeplace.models.placement import Placement
 from kubeplace.models.step import NOWHERE
+from kubeplace.optimizer.combiner.agreement import Agreement
 from kubeplace.optimizer.combiner.combiner import Combiner
 from kubeplace.optimizer.combiner.cuts import are_sound, cut_refused, forbid
 from kubeplace.optimizer.combiner.subproblem import Subproblem, open_cells
@@ -16,6 +20,7 @@ from kubeplace.plugins.base import overrides
 # groups alike, and at last with all that make one of the stuck moves.
 _NARROW_CUTS, _GROUP_CUTS, _ALL_CUTS = 4, 16, 30
 _PARKING_CUTS = 3
+_SAMPLES = 16  # of placements on which a fragment is compared with its twin; each takes a solve
 _DETOURS_UP_TO = 200  # variables
 _ONE_WORKER_UP_TO = 200  # racing workers would pick among equal plans by chance.
 
@@ -35,14 +40,19 @@ def solve_whole(incumbent: Incumbent, clock: Clock, seed: int, workers: int) -> 
         workers = 1
     # The model speaks for a cost, or for a rule that is broken already, only through a fragment.
     scored = (*rules.weights, *(plugin for plugin, _ in rules.broken))
-    complete = all(overrides(plugin, "encode") for plugin in scored)
-    sound, cuts = complete, 0
+    complete = incumbent.trusts_model and all(overrides(plugin, "encode") for plugin in scored)
+    sound, cuts, checked = complete, 0, False
     while cuts < _ALL_CUTS:
         change, proven = Combiner(problem, seed, workers, exact=True).solve(clock)
         if change is None:
             return proven and complete
         end = start.copy()
         end.apply(change)
+        if complete and not checked:  # before any cut, which would look like a refusal
+            checked = True
+            if fault := _contradiction(problem, start, end, clock):
+                rules.cluster.notices.append(f"{fault} The plan is safe, but may not be the best.")
+                sound = complete = incumbent.trusts_model = False
         if refusing := cut_refused(problem, end, dict(end.differences(rules.origin))):
             sound &= are_sound(rules, refusing)
             if not clock.left:
@@ -62,6 +72,22 @@ def solve_whole(incumbent: Incumbent, clock: Clock, seed: int, workers: int) -> 
         _cut(problem, end, schedule, cuts)
         cuts += 1
     return complete
+
+
+def _contradiction(
+    problem: Subproblem, start: Placement, end: Placement, clock: Clock
+) -> str | None:
+    """Compare fragments that are not hinted `exact` with their twins, at a few placements."""
+    rules, rng = problem.rules, Random(0)
+    suspects = [p for p in rules.plugins if overrides(p, "encode") and not rules.hints[p].exact]
+    if not suspects:
+        return None
+    agreement = Agreement(problem, start)
+    samples = (agreement.valid_sample(rng) for _ in range(_SAMPLES) if clock.left)
+    for placement in chain([end], samples):
+        if fault := agreement.fault(placement, suspects, lenient=True):
+            return fault
+    return None
 
 
 def go_further(incumbent: Incumbent, clock: Clock, seed: int) -> None:

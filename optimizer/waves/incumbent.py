@@ -16,6 +16,7 @@ class Incumbent:
         self.end_score = score  # of the placement that it ends in
         self.score = score  # which also pays for parking
         self.optimum: Score | None = None  # set once it is proven that no end state is better
+        self.trusts_model = True  # until a fragment is seen to contradict its twin
 
     @property
     def optimal(self) -> bool:

@@ -7,11 +7,11 @@ from collections import Counter
 import pytest
 
 from kubeplace.models.placement import Scope
+from kubeplace.optimizer.combiner.plugin_check import compare
 from kubeplace.optimizer.problem.objective import Evaluator
 from kubeplace.plugins.base import overrides
 from kubeplace.plugins.registry import BUILT_IN
 from tests.builders import compiled
-from tests.plugins.agreement import compare
 from tests.random_clusters import FEATURES, random_cluster
 
 CLUSTERS = int(os.environ.get("KUBEPLACE_TEST_CLUSTERS", "12"))
@@ -69,7 +69,7 @@ def test_fragment_and_twin_agree(plugin):
         rules = only(plugin, objects, **options)
         if any(type(active) is plugin for active in rules.plugins):
             print("seed", seed)
-            found = compare(rules, rng, trials=5)
+            found = compare(rules, rules.plugins, rng, models=2, samples=5, lenient=False)
             # These refuse placements by themselves, which says nothing about the plugin.
             seen += found + Counter(clusters=1) - Counter(invalid=found["invalid"] * bool(options))
         if seen["clusters"] >= CLUSTERS and all(seen[kind] for kind in ("valid", *wanted.split())):
@@ -86,7 +86,8 @@ def test_all_plugins_together_agree(nominated):
         objects = random_cluster(seed, FEATURES if nominated else FEATURES - {"nominated"})
         rng = random.Random(seed)
         options = {"enable": ["NodeResourcesAllocatable"], "config": {"plugins": QUAD}}
-        seen += compare(compiled(objects, **options, **whims(rng)), rng, 5, exact=not nominated)
+        rules = compiled(objects, **options, **whims(rng))
+        seen += compare(rules, rules.plugins, rng, models=2, samples=5, lenient=nominated)
     assert min(seen["valid"], seen["invalid"], seen["cost"]) > CLUSTERS / 2
 
 
