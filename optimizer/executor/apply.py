@@ -1,4 +1,4 @@
-"""`apply`: what comes before and after the steps."""
+"""`apply`: checks the plan and the permissions, takes the Lease, and runs the steps."""
 
 import re
 from contextlib import ExitStack
@@ -15,15 +15,15 @@ from kubeplace.models.snapshot import Json, Snapshot
 from kubeplace.optimizer import api as offline
 from kubeplace.optimizer.executor import permissions
 from kubeplace.optimizer.executor.fence import HOW_TO_INSTALL, Fence, is_installed
-from kubeplace.optimizer.executor.outcomes import Ledger
+from kubeplace.optimizer.executor.live_cluster import LiveCluster
+from kubeplace.optimizer.executor.outcomes import Outcomes
 from kubeplace.optimizer.executor.recheck import Rechecker
-from kubeplace.optimizer.executor.reservations import Guard
-from kubeplace.optimizer.executor.rounds import Run
-from kubeplace.optimizer.executor.survey import Survey
+from kubeplace.optimizer.executor.reservations import Reservations
+from kubeplace.optimizer.executor.rounds import Rounds
 from kubeplace.optimizer.inputs import read_plan
 from kubeplace.optimizer.inputs.files.documents import FilePath
 from kubeplace.optimizer.inputs.options import read_options, takes_options
-from kubeplace.optimizer.kube.cancellation import Pacer, Stopped
+from kubeplace.optimizer.kube.cancellation import Cancellation, Stopped
 from kubeplace.optimizer.kube.client import Api, url_path
 from kubeplace.optimizer.kube.lease import Lease
 from kubeplace.optimizer.kube.snapshot import as_snapshot, list_objects
@@ -45,11 +45,11 @@ def apply(client: ApiClient, plan: Plan | FilePath | Json, **keywords: Any) -> A
     options = read_options("apply", keywords)
     plan, api = read_plan(plan), Api(client)
     verify = partial(offline.verify, **options.given("verify"))
-    ledger = Ledger(plan.steps, options.progress)
+    outcomes = Outcomes(plan.steps, options.progress)
     cluster = as_snapshot(list_objects(api))
-    _check_origin(plan, cluster, ledger)
+    _check_origin(plan, cluster, outcomes)
     rechecker = Rechecker(plan, verify)
-    obstacles = rechecker.obstacles(Survey(cluster), ledger.open_steps())
+    obstacles = rechecker.obstacles(LiveCluster(cluster), outcomes.open_steps())
     installed = is_installed(api)
     try:
         if plan.steps:
@@ -60,54 +60,54 @@ def apply(client: ApiClient, plan: Plan | FilePath | Json, **keywords: Any) -> A
     except InputError as error:
         if not options.dry_run:
             raise
-        ledger.stop(str(error))
+        outcomes.stop(str(error))
     if options.dry_run:
         for index in range(len(plan.steps)):
             if index in obstacles:
-                ledger.record(index, "skipped", obstacles[index].reason)
+                outcomes.record(index, "skipped", obstacles[index].reason)
             else:
-                ledger.record(index, "wouldRun")
-        return _result(ledger, dry_run=True)
+                outcomes.record(index, "wouldRun")
+        return _result(outcomes, dry_run=True)
     if options.stop and options.stop.is_set():
-        ledger.stop("interrupted")
+        outcomes.stop("interrupted")
     elif plan.steps and options.confirm and not options.confirm(plan):
-        ledger.stop("not confirmed")
-    if ledger.stop_reason:
-        return _result(ledger)
+        outcomes.stop("not confirmed")
+    if outcomes.stop_reason:
+        return _result(outcomes)
 
     if not installed and plan.steps:
-        ledger.notices["There is no fence, so replacements may land on any node."] = None
-    pacer = Pacer(options.stop)
-    fence, lease = Fence(api, pacer, installed=installed), Lease(api)
-    guard = Guard(fence, options.hold)
-    run = Run(api, rechecker, fence, guard, lease, ledger, pacer, options.parallel, options.timeout)
+        outcomes.notices["There is no fence, so replacements may land on any node."] = None
+    cancellation = Cancellation(options.stop)
+    fence, lease = Fence(api, cancellation, installed=installed), Lease(api)
+    reservations = Reservations(fence, options.hold)
+    rounds = Rounds(api, rechecker, fence, reservations, lease, outcomes, cancellation, options)
     emptied: list[str] = []
     cordoned: list[str] = []
     try:
         with ExitStack() as stack:
             if plan.steps:
-                lease.acquire(pacer)
+                lease.acquire(cancellation)
                 stack.callback(lease.release)
-                stack.enter_context(pacer.beating(lease.renew))
+                stack.enter_context(cancellation.renewing(lease.renew))
                 stack.callback(fence.close)
-                stack.enter_context(pacer.beating(fence.renew))
+                stack.enter_context(cancellation.renewing(fence.renew))
                 fence.sweep()
-                run.to_the_end()
-            pacer.check()
+                rounds.run()
+            cancellation.check()
             emptied = _empty_now(api, plan)
             # After a stop, pods may still be looking for room.
-            if options.cordon and not ledger.stop_reason:
+            if options.cordon and not outcomes.stop_reason:
                 sources = {step.from_ for step in plan.steps}
                 for node in filter(sources.__contains__, emptied):
                     patch = {"spec": {"unschedulable": True}}
                     api.call("PATCH", url_path("v1", "nodes", name=node), patch)
                     cordoned.append(node)
     except (Stopped, InputError) as error:
-        ledger.stop(str(error))
-    return _result(ledger, emptied_nodes=emptied, cordoned_nodes=cordoned)
+        outcomes.stop(str(error))
+    return _result(outcomes, emptied_nodes=emptied, cordoned_nodes=cordoned)
 
 
-def _check_origin(plan: Plan, cluster: Snapshot, ledger: Ledger) -> None:
+def _check_origin(plan: Plan, cluster: Snapshot, outcomes: Outcomes) -> None:
     again = "Make a plan from this cluster, or select the other one with --context."
     if plan.cluster_id and plan.cluster_id != cluster.cluster_id:
         raise InputError(
@@ -121,7 +121,7 @@ def _check_origin(plan: Plan, cluster: Snapshot, ledger: Ledger) -> None:
                 f"the plan was made for another cluster: none of its nodes, such as {min(named)},"
                 f" is in this one. {again}"
             )
-        ledger.notices["The plan has no clusterId, so only names tie it to this cluster."] = None
+        outcomes.notices["The plan has no clusterId, so only names tie it to this cluster."] = None
     live = {pod.key for pod in cluster.pods}
     for step in plan.steps:
         # Planning names a manifest's replicas WORKLOAD-INDEX. In a cluster only StatefulSets do.
@@ -144,13 +144,13 @@ def _empty_now(api: Api, plan: Plan) -> list[str]:
     return [node for node in plan.emptied_nodes if node in empty]
 
 
-def _result(ledger: Ledger, **more: Any) -> ApplyResult:
-    steps = ledger.all_outcomes()
+def _result(outcomes: Outcomes, **more: Any) -> ApplyResult:
+    steps = outcomes.in_plan_order()
     whole = all(step.outcome in ("done", "wouldRun") for step in steps)
     return ApplyResult(
-        status="stopped" if ledger.stop_reason else "complete" if whole else "partial",
-        reason=ledger.stop_reason,
+        status="stopped" if outcomes.stop_reason else "complete" if whole else "partial",
+        reason=outcomes.stop_reason,
         steps=steps,
-        notices=list(ledger.notices),
+        notices=list(outcomes.notices),
         **more,
     )

@@ -1,4 +1,4 @@
-"""Moves, which tell the fence where a pod may be bound, and the timers that outlive a crash.
+"""Creates Moves, which tell the fence where a pod may be bound and expire after a crash.
 
 Each namespace with a Move has one timer: a Job that runs no pod and owns the Moves. A live run
 keeps pushing its deadline back. After a crash Kubernetes deletes the Job, and the Moves with it.
@@ -12,8 +12,8 @@ from threading import Lock
 from typing import NamedTuple
 
 from kubeplace.models.snapshot import Json
-from kubeplace.optimizer.executor.survey import Match, is_pending, own_match
-from kubeplace.optimizer.kube.cancellation import Pacer, Stopped
+from kubeplace.optimizer.executor.live_cluster import Match, is_pending, own_match
+from kubeplace.optimizer.kube.cancellation import Cancellation, Stopped
 from kubeplace.optimizer.kube.client import Api, ClusterError, url_path
 
 POLICY_NAME = "fence.kubeplace.dev"
@@ -57,9 +57,9 @@ def is_installed(api: Api) -> bool:
 class Fence:
     """One run's Moves and nominations. Threads may share it, each with matches of its own."""
 
-    def __init__(self, api: Api, pacer: Pacer, *, installed: bool) -> None:
+    def __init__(self, api: Api, cancellation: Cancellation, *, installed: bool) -> None:
         self.installed = installed
-        self._api, self._pacer = api, pacer
+        self._api, self._cancellation = api, cancellation
         self._moves: dict[Match, _Move] = {}
         self._nominations: dict[Match, str] = {}
         self._timers: dict[str, _Timer] = {}
@@ -150,7 +150,7 @@ class Fence:
             if error.status != 409:  # the name is random, so a retry met its own first attempt
                 raise
         # Once the policy sees a Move, it denies a dry run of creating the same one again.
-        for _ in self._pacer.ticks(_PROBE_SECONDS):
+        for _ in self._cancellation.ticks(_PROBE_SECONDS):
             try:
                 self._api.call("POST", path, body, {"dryRun": "All"})
             except ClusterError as error:
@@ -166,7 +166,7 @@ class Fence:
         except ClusterError as error:
             if error.status != 403:  # where it may not be deleted, it could not be created either
                 # The end of the run is the end of the timer, and so of the Move.
-                self._pacer.abort(f"a Move could not be deleted: {error}")
+                self._cancellation.abort(f"a Move could not be deleted: {error}")
         with self._timers_lock:
             self._timers[namespace].moves -= 1
 

@@ -8,14 +8,14 @@ from kubeplace.models.outcomes import Outcome, StepOutcome
 from kubeplace.models.results import Step
 
 
-class Ledger:
-    """Steps are known by their index in the plan. Threads may share it."""
+class Outcomes:
+    """Records each step's outcome, by its index in the plan. Threads may share it."""
 
     def __init__(
         self, steps: Sequence[Step], progress: Callable[[StepOutcome], None] | None
     ) -> None:
         self.steps = steps
-        self.outcomes: dict[int, StepOutcome] = {}
+        self.recorded: dict[int, StepOutcome] = {}
         self.refused: dict[int, str] = {}  # why steps that this round started had to be put off
         self.waiting: dict[int, str] = {}  # what due steps were waiting for when it began
         self.touched: set[int] = set()  # those whose pod was evicted or nominated
@@ -31,7 +31,7 @@ class Ledger:
         return {
             index: step.model_copy(update={"pod": self._names.get(step.pod, step.pod)})
             for index, step in enumerate(self.steps)
-            if index not in self.outcomes
+            if index not in self.recorded
         }
 
     def start(self, index: int) -> None:
@@ -56,16 +56,16 @@ class Ledger:
         entry.replacement, entry.node = replacement, node
         entry.seconds = None if started is None else round(time.monotonic() - started, 1)
         with self._lock:
-            self.outcomes[index] = entry
+            self.recorded[index] = entry
             if replacement:
                 self._names[entry.pod] = replacement
             if self._progress:
                 self._progress(entry)
 
-    def all_outcomes(self) -> list[StepOutcome]:
+    def in_plan_order(self) -> list[StepOutcome]:
         reasons = self.waiting | self.refused
         return [
-            self.outcomes.get(index) or self._entry(index, "notStarted", reasons.get(index, ""))
+            self.recorded.get(index) or self._entry(index, "notStarted", reasons.get(index, ""))
             for index in range(len(self.steps))
         ]
 

@@ -4,7 +4,15 @@ import secrets
 from collections.abc import Container
 
 from kubeplace.models.snapshot import Json
-from kubeplace.optimizer.executor.survey import Match, Survey, is_active, key_of, owner_of, uid_of
+from kubeplace.optimizer.executor.live_cluster import (
+    LiveCluster,
+    Match,
+    is_active,
+    key_of,
+    owner_of,
+    owner_uid,
+    uid_of,
+)
 from kubeplace.optimizer.inputs.kubernetes.kinds import CONTROLLERS, NODE, POD
 from kubeplace.optimizer.kube.client import Api, ClusterError, url_path
 from kubeplace.optimizer.kube.lease import micro_time
@@ -45,16 +53,15 @@ def confirm_pod(api: Api, checked: Json) -> Json:
     return current
 
 
-def confirm_target(api: Api, survey: Survey, name: str, expected: Container[str]) -> None:
+def confirm_target(api: Api, live: LiveCluster, name: str, expected: Container[str]) -> None:
     """Postpone unless the node is as verified. `expected` holds uids of pods and their owners."""
     current = read_node(api, name)
-    if current is None or _essentials(NODE.trimmed(current)) != _essentials(survey.nodes[name]):
+    if current is None or _essentials(NODE.trimmed(current)) != _essentials(live.nodes[name]):
         raise Postponed(f"node {name} keeps changing")
     for pod in api.items(url_path("v1", "pods"), fieldSelector=f"spec.nodeName={name}"):
-        known = survey.pods.get(key_of(pod))
+        known = live.pods.get(key_of(pod))
         was_there = known and uid_of(known) == uid_of(pod) and known["spec"].get("nodeName")
-        ours = uid_of(pod) in expected or owner_of(pod).get("uid", "") in expected
-        if is_active(pod) and not was_there and not ours:
+        if is_active(pod) and not was_there and owner_uid(pod) not in expected:
             raise Postponed(f"other pods keep arriving on {name}")
 
 
@@ -84,12 +91,12 @@ class Siblings:
         pods = self._api.items(path, labelSelector=self._selector)
         return [pod for pod in pods if owner_of(pod).get("uid") == self._owner["uid"]]
 
-    def survey(self, fenced: Container[Match]) -> Survey:
+    def snapshot(self, fenced: Container[Match]) -> LiveCluster:
         """Return the controller and its pods as a snapshot of their own."""
         pods = [POD.trimmed(pod) for pod in self.read()]
         if not pods:
             raise Postponed(f"the pods of {self._owner['name']} are gone")
-        return Survey(as_snapshot([*filter(None, [self._controller]), *pods]), fenced)
+        return LiveCluster(as_snapshot([*filter(None, [self._controller]), *pods]), fenced)
 
 
 def _as_query(selector: Json) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Container, Mapping
 
 from kubeplace.models.results import Fault, Plan, Step, Verification
 from kubeplace.models.snapshot import Snapshot
-from kubeplace.optimizer.executor.survey import Survey
+from kubeplace.optimizer.executor.live_cluster import LiveCluster
 from kubeplace.optimizer.problem.replacement import Obstacle
 
 # Each replay costs time in line with the cluster. Past these, a check gives up steps wholesale.
@@ -18,42 +18,42 @@ class Rechecker:
         self._plan, self._verify = plan, verify
 
     def obstacles(
-        self, survey: Survey, steps: Mapping[int, Step], preemptors: Container[str] = ()
+        self, live: LiveCluster, steps: Mapping[int, Step], preemptors: Container[str] = ()
     ) -> dict[int, Obstacle]:
         """Return what stands against each step, given that the steps with an obstacle do not run.
 
         Leaving a step out and replaying the rest is also what finds the steps that depend on it.
         """
-        obstacles, rest = _screen(survey, steps, preemptors)
+        obstacles, rest = _screen(live, steps, preemptors)
         replays = bisections = 0
-        while rest and (faults := self._faults(survey, list(rest.values()))):
+        while rest and (faults := self._faults(live, list(rest.values()))):
             order = list(rest)
             replays += 1
-            found = _blamed(faults, rest, sparing=replays <= _MAX_SPARING_REPLAYS)
+            found = _by_step(faults, rest, sparing=replays <= _MAX_SPARING_REPLAYS)
             if not found and bisections < _MAX_BISECTIONS:
                 bisections += 1
-                found = {order[self._culprit(survey, rest, faults[0])]: _obstacle(faults[0])}
+                found = {order[self._first_faulty(live, rest, faults[0])]: _obstacle(faults[0])}
             found = found or dict.fromkeys(order, _obstacle(faults[0]))
             obstacles |= found
             rest = {index: step for index, step in rest.items() if index not in found}
         return obstacles
 
-    def _faults(self, survey: Survey, steps: list[Step]) -> list[Fault]:
+    def _faults(self, live: LiveCluster, steps: list[Step]) -> list[Fault]:
         plan = Plan(steps=steps, drain=self._plan.drain, headroom=self._plan.headroom)
-        return self._verify(survey.cluster, plan).faults
+        return self._verify(live.cluster, plan).faults
 
-    def _culprit(self, survey: Survey, steps: Mapping[int, Step], fault: Fault) -> int:
+    def _first_faulty(self, live: LiveCluster, steps: Mapping[int, Step], fault: Fault) -> int:
         """Return the position of a step with which this fault of the end state appears."""
         listed = list(steps.values())
         return bisect_left(
             range(len(listed) - 1),
             True,
-            key=lambda last: fault in self._faults(survey, listed[: last + 1]),
+            key=lambda last: fault in self._faults(live, listed[: last + 1]),
         )
 
 
-def _blamed(faults: list[Fault], steps: Mapping[int, Step], sparing: bool) -> dict[int, Obstacle]:
-    """A replay takes even a faulty step, so a node's later faults may go away with its first."""
+def _by_step(faults: list[Fault], steps: Mapping[int, Step], sparing: bool) -> dict[int, Obstacle]:
+    """Return the faulty steps. If `sparing`, one for each target: the rest may fit without it."""
     order = list(steps)
     first: dict[object, tuple[int, Obstacle]] = {}
     for fault in faults:
@@ -71,10 +71,10 @@ def _obstacle(fault: Fault) -> Obstacle:
 
 
 def _screen(
-    survey: Survey, steps: Mapping[int, Step], preemptors: Container[str]
+    live: LiveCluster, steps: Mapping[int, Step], preemptors: Container[str]
 ) -> tuple[dict[int, Obstacle], dict[int, Step]]:
-    """Sort out the steps whose pod or node has gone its own way, and those past steering."""
-    pods = {pod.key: pod for pod in survey.cluster.pods}
+    """Split off the steps whose pod or node has changed, or whose pod cannot be steered."""
+    pods = {pod.key: pod for pod in live.cluster.pods}
     obstacles, rest = {}, {}
     places: dict[str, str | None] = {}
     for index, step in steps.items():
@@ -88,11 +88,11 @@ def _screen(
             continue  # the scheduler has done it, and only the landing is left to judge
         if place != step.from_:
             reason = f"the pod is now on {place}" if place else "the pod is pending"
-        elif step.to and step.to not in survey.nodes:
+        elif step.to and step.to not in live.nodes:
             reason = f"node {step.to} no longer exists"
         elif step.action == "evict" and (waiting is None or waiting.node):
             reason = f"{step.for_ or 'the pod that it makes room for'} is not pending"
-        elif step.action != "evict" and (obstacle := survey.obstacle(pod)):
+        elif step.action != "evict" and (obstacle := live.obstacle(pod)):
             obstacles[index] = obstacle
             continue
         else:

@@ -8,9 +8,9 @@ from threading import Lock
 from kubeplace.models.pod import Pod
 from kubeplace.models.snapshot import Json
 from kubeplace.optimizer.executor.fence import Fence
-from kubeplace.optimizer.executor.survey import (
+from kubeplace.optimizer.executor.live_cluster import (
+    LiveCluster,
     Match,
-    Survey,
     is_pending,
     key_of,
     own_match,
@@ -23,7 +23,7 @@ from kubeplace.optimizer.kube.client import ClusterError
 _MAX_HELD = 100
 
 
-class Guard:
+class Reservations:
     def __init__(self, fence: Fence, out_of_reach: Callable[[Pod], str | None] | None) -> None:
         self.preemptors: set[str] = set()  # the pods for which victims were to be evicted
         self._fence, self._out_of_reach = fence, out_of_reach
@@ -32,7 +32,7 @@ class Guard:
         self._victims: Counter[Match] = Counter()
         self._lock = Lock()
 
-    def await_turn(self, pods: list[Json]) -> None:
+    def hold_until_bound(self, pods: list[Json]) -> None:
         """Hold the pods that later steps bind, or the scheduler would put them in the first gap.
 
         The fence stays up for no pod whose bind has ceased to hold, and for no rival or victim
@@ -51,21 +51,21 @@ class Guard:
             self._others.clear()
             self._victims.clear()
 
-    def protect(self, waiting: Json, node: str, victims: Iterable[Json], survey: Survey) -> None:
-        """Tie the pod to its node, and hold whatever could take the room before it does."""
+    def reserve(self, waiting: Json, node: str, victims: Iterable[Json], live: LiveCluster) -> None:
+        """Fence the pending pod to its node, and hold the pods that could take its room."""
         with self._lock:
             self.preemptors.add(key_of(waiting))
             self._fence.allow(own_match(waiting), node)
             for victim in filter(owner_of, victims):
                 self._victims[replacement_match(victim)] += 1
                 self._hold(replacement_match(victim))
-            for rival in self._rivals(waiting, node, survey):
+            for rival in self._rivals(waiting, node, live):
                 # A rival may be in a namespace where we have no rights. The nomination remains.
                 with suppress(ClusterError):
                     if len(self._others) < _MAX_HELD:
                         self._hold(Match(rival.namespace, "podName", rival.name))
 
-    def narrow(self, objects: Iterable[Json]) -> None:
+    def hold_by_name(self, objects: Iterable[Json]) -> None:
         """Hold victims' replacements by name once they exist, which lets their siblings move."""
         pending = defaultdict(list)
         for obj in objects if self._victims else ():
@@ -83,12 +83,12 @@ class Guard:
             self._fence.allow(match, None)
             self._others.add(match)
 
-    def _rivals(self, waiting: Json, node: str, survey: Survey) -> list[Pod]:
+    def _rivals(self, waiting: Json, node: str, live: LiveCluster) -> list[Pod]:
         """Return the other pending pods that the node could fit, as the scheduler queues them."""
-        size = next(one.allocatable for one in survey.cluster.nodes if one.name == node)
+        size = next(one.allocatable for one in live.cluster.nodes if one.name == node)
         rivals = [
             pod
-            for pod in survey.cluster.pods
+            for pod in live.cluster.pods
             if pod.node is None
             and not (pod.is_daemon or pod.spec.gated or pod.finished or pod.terminating)
             and pod.spec.priority <= waiting["spec"].get("priority", 0)

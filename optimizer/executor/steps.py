@@ -1,6 +1,6 @@
 """Carrying out one move, one bind, or the evictions for one pending pod."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from kubeplace.models.outcomes import Outcome
@@ -8,11 +8,8 @@ from kubeplace.models.results import Step
 from kubeplace.models.snapshot import Json
 from kubeplace.optimizer.executor import pods
 from kubeplace.optimizer.executor.fence import Fence
-from kubeplace.optimizer.executor.outcomes import Ledger
-from kubeplace.optimizer.executor.pods import Postponed
-from kubeplace.optimizer.executor.reservations import Guard
-from kubeplace.optimizer.executor.survey import (
-    Survey,
+from kubeplace.optimizer.executor.live_cluster import (
+    LiveCluster,
     is_active,
     is_ready,
     key_of,
@@ -21,7 +18,10 @@ from kubeplace.optimizer.executor.survey import (
     replacement_match,
     uid_of,
 )
-from kubeplace.optimizer.kube.cancellation import Pacer
+from kubeplace.optimizer.executor.outcomes import Outcomes
+from kubeplace.optimizer.executor.pods import Postponed
+from kubeplace.optimizer.executor.reservations import Reservations
+from kubeplace.optimizer.kube.cancellation import Cancellation
 from kubeplace.optimizer.kube.client import Api, ClusterError
 from kubeplace.optimizer.kube.lease import Lease
 
@@ -52,29 +52,29 @@ class _Replacement:
 
 
 @dataclass(frozen=True)
-class Stepper:
-    """Runs steps that were verified on `survey`. A step that raises Postponed did nothing."""
+class StepRunner:
+    """Runs steps that were verified on `live`. A step that raises Postponed did nothing."""
 
     api: Api
     fence: Fence
-    guard: Guard
+    reservations: Reservations
     lease: Lease
-    ledger: Ledger
-    pacer: Pacer
+    outcomes: Outcomes
+    cancellation: Cancellation
     timeout: float
-    survey: Survey
+    live: LiveCluster
     expected: Mapping[str, set[str]]  # by node, the uids of the pods and owners planned for it
 
     def move(self, index: int, step: Step) -> None:
         assert step.to
-        old = pods.confirm_pod(self.api, self.survey.pods[step.pod])
-        pods.confirm_target(self.api, self.survey, step.to, self.expected[step.to])
+        old = pods.confirm_pod(self.api, self.live.pods[step.pod])
+        pods.confirm_target(self.api, self.live, step.to, self.expected[step.to])
         siblings = pods.Siblings(self.api, old)
-        family = siblings.survey(self.fence)
-        for pod in family.cluster.pods:
-            if pod.key == step.pod and (obstacle := family.obstacle(pod)):
+        current = siblings.snapshot(self.fence)
+        for pod in current.cluster.pods:
+            if pod.key == step.pod and (obstacle := current.obstacle(pod)):
                 raise Postponed(obstacle.reason)
-        active = list(filter(is_active, family.pods.values()))
+        active = list(filter(is_active, current.pods.values()))
         replacement = _Replacement(self.api, old, siblings, active)
         match = replacement_match(old)
         # The Move would let a pending sibling into the room as readily as the replacement.
@@ -93,7 +93,7 @@ class Stepper:
                 self.fence.release(own_match(replacement.pod))
         why = self._why_pending(new, step.to) if new else ""
         if why:
-            self.ledger.stop(f"move {self.ledger.steps[index].pod}: {why}")
+            self.outcomes.stop(f"move {self.outcomes.steps[index].pod}: {why}")
             new = self._await_any_node(replacement.read)
         if new is None:
             stuck = "" if self._is_gone(old) else ", and the old pod is still terminating"
@@ -107,8 +107,8 @@ class Stepper:
 
     def bind(self, index: int, step: Step) -> None:
         assert step.to
-        checked = self.survey.pods[step.pod]
-        self.ledger.touched.add(index)
+        checked = self.live.pods[step.pod]
+        self.outcomes.touched.add(index)
         try:
             if not node_of(checked):
                 self.fence.allow(own_match(checked), step.to)
@@ -116,9 +116,9 @@ class Stepper:
         finally:
             self.fence.release(own_match(checked))
         if pod is None or "deletionTimestamp" in pod["metadata"]:
-            self.ledger.record(index, "skipped", "the pod no longer exists")
-        elif node_of(pod) not in (None, step.to) and step.pod not in self.guard.preemptors:
-            self.ledger.record(index, "skipped", f"it already runs on {node_of(pod)}")
+            self.outcomes.record(index, "skipped", "the pod no longer exists")
+        elif node_of(pod) not in (None, step.to) and step.pod not in self.reservations.preemptors:
+            self.outcomes.record(index, "skipped", f"it already runs on {node_of(pod)}")
         else:
             if node_of(pod) == step.to:
                 self._announce(pod, "Placed", f"Placed on {step.to}", step)
@@ -127,15 +127,15 @@ class Stepper:
     def make_room(self, evictions: Mapping[int, Step], bind: Step) -> None:
         """Evict one pending pod's victims together: some of them alone would be of no use."""
         assert bind.to
-        waiting = pods.confirm_pod(self.api, self.survey.pods[bind.pod])
-        pods.confirm_target(self.api, self.survey, bind.to, self.expected[bind.to])
+        waiting = pods.confirm_pod(self.api, self.live.pods[bind.pod])
+        pods.confirm_target(self.api, self.live, bind.to, self.expected[bind.to])
         victims = {
-            index: pods.confirm_pod(self.api, self.survey.pods[step.pod])
+            index: pods.confirm_pod(self.api, self.live.pods[step.pod])
             for index, step in evictions.items()
         }
         for victim in victims.values():
             pods.evict(self.api, victim, dry_run=True)
-        self.guard.protect(waiting, bind.to, victims.values(), self.survey)
+        self.reservations.reserve(waiting, bind.to, victims.values(), self.live)
         self.fence.nominate(waiting, bind.to)
         evicted = {}
         try:
@@ -146,27 +146,27 @@ class Stepper:
         except Postponed as refusal:
             if not evicted:
                 raise
-            self.ledger.refused.update(dict.fromkeys(victims.keys() - evicted.keys(), str(refusal)))
+            self.outcomes.refused |= dict.fromkeys(victims.keys() - evicted.keys(), str(refusal))
         for index, victim in evicted.items():
-            for _ in self.pacer.ticks(self._stopping_seconds(victim)):
+            for _ in self.cancellation.ticks(self._stopping_seconds(victim)):
                 if current := pods.read_again(self.api, waiting):
                     self.fence.nominate(current, bind.to)
                 if self._is_gone(victim):
-                    self.ledger.record(index, "done")
+                    self.outcomes.record(index, "done")
                     break
             else:
                 self._fail(index, "failed", "it was evicted, but is still terminating")
 
     def _evict(self, index: int, pod: Json) -> None:
-        self.pacer.check()
+        self.cancellation.check()
         self.lease.confirm()
-        if self.ledger.stop_reason:
+        if self.outcomes.stop_reason:
             raise Postponed("")
-        self.ledger.touched.add(index)  # first, since a call that fails may still take effect
+        self.outcomes.touched.add(index)  # first, since a call that fails may still take effect
         try:
             pods.evict(self.api, pod)
         except Postponed:
-            self.ledger.touched.discard(index)
+            self.outcomes.touched.discard(index)
             raise
 
     def _steer(
@@ -174,21 +174,21 @@ class Stepper:
     ) -> Json | None:
         """Keep the pod nominated until it is bound or time is up. Return it as last seen."""
 
-        def nudge() -> Json | None:
+        def nominate() -> Json | None:
             if pod := read():
                 self.fence.nominate(pod, node)
             return pod
 
         pod = None
         # The replacement may need the old pod's room, so its time starts when that one is gone.
-        for _ in self.pacer.ticks(self._stopping_seconds(old)) if old else ():
-            pod = nudge()
+        for _ in self.cancellation.ticks(self._stopping_seconds(old)) if old else ():
+            pod = nominate()
             if pod and node_of(pod):
                 return pod
             if old and self._is_gone(old):
                 break
-        for _ in self.pacer.ticks(min(self.timeout, _LANDING_SECONDS)):
-            pod = nudge()
+        for _ in self.cancellation.ticks(min(self.timeout, _LANDING_SECONDS)):
+            pod = nominate()
             if pod is None and old is None:
                 break
             if pod and (node_of(pod) or pods.read_node(self.api, node) is None):
@@ -196,7 +196,7 @@ class Stepper:
         return pod
 
     def _await_any_node(self, read: Callable[[], Json | None]) -> Json | None:
-        for _ in self.pacer.ticks(_BACKOFF_SECONDS):
+        for _ in self.cancellation.ticks(_BACKOFF_SECONDS):
             pod = read()
             if pod and node_of(pod):
                 break
@@ -216,8 +216,8 @@ class Stepper:
     def _conclude(
         self, index: int, step: Step, pod: Json, why: str, old: Json | None = None
     ) -> None:
-        """Judge the landing. A move is over when the new pod is Ready and the old one gone."""
-        node, new = node_of(pod), key_of(pod) if old else None
+        """Record the outcome, once the new pod is Ready and the old one gone."""
+        node, new, ticks = node_of(pod), key_of(pod) if old else None, self.cancellation.ticks
         if node is None:
             self._fail(index, "failed", f"{key_of(pod)} is still pending: {why}", new)
         elif node != step.to:
@@ -225,14 +225,14 @@ class Stepper:
             self._fail(index, "astray", f"it went to {node}: {why}", new, node)
         elif (old is None or is_ready(old)) and (trouble := self._await_ready(pod)):
             self._fail(index, "unready", f"{key_of(pod)} {trouble}", new, node)
-        elif old and not any(map(self._is_gone, self._while_stopping(old))):
+        elif old and not any(self._is_gone(old) for _ in ticks(self._stopping_seconds(old))):
             self._fail(index, "failed", "the old pod is still terminating", new, node)
         else:
             detail = "it was not Ready before either" if old and not is_ready(old) else ""
-            self.ledger.record(index, "done", detail, replacement=new, node=node)
+            self.outcomes.record(index, "done", detail, replacement=new, node=node)
 
     def _await_ready(self, pod: Json) -> str | None:
-        for _ in self.pacer.ticks(self.timeout):
+        for _ in self.cancellation.ticks(self.timeout):
             current = pods.read_again(self.api, pod)
             if current is None:
                 return "was deleted before it became Ready"
@@ -242,9 +242,6 @@ class Stepper:
             if status.get("phase") == "Failed":
                 return f"failed: {status.get('message') or status.get('reason') or 'see its logs'}"
         return f"did not become Ready within {self.timeout:g} s"
-
-    def _while_stopping(self, pod: Json) -> Iterator[Json]:
-        return (pod for _ in self.pacer.ticks(self._stopping_seconds(pod)))
 
     def _stopping_seconds(self, pod: Json) -> float:
         return float(pod["spec"].get("terminationGracePeriodSeconds", 30) + self.timeout)
@@ -263,13 +260,13 @@ class Stepper:
     ) -> None:
         # Without the fence most pods stray, and whoever chose to go without it has accepted that.
         if outcome != "astray" or self.fence.installed:
-            step = self.ledger.steps[index]
-            self.ledger.stop(f"{step.action} {step.pod}: {detail}")
-        self.ledger.record(index, outcome, detail, replacement=replacement, node=node)
+            step = self.outcomes.steps[index]
+            self.outcomes.stop(f"{step.action} {step.pod}: {detail}")
+        self.outcomes.record(index, outcome, detail, replacement=replacement, node=node)
 
     def _announce(self, pod: Json, reason: str, note: str, step: Step) -> None:
         try:
             why = f": {step.reason}" if step.reason else ""
             pods.post_event(self.api, pod, reason, note + why)
         except ClusterError as error:
-            self.ledger.notices[f"Events could not be recorded (HTTP {error.status})"] = None
+            self.outcomes.notices[f"Events could not be recorded (HTTP {error.status})"] = None

@@ -5,15 +5,15 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from threading import Event, Thread
 
-_BEAT_SECONDS = 3
+_RENEW_SECONDS = 3
 
 
 class Stopped(Exception):
     """The run must end now. The message says why."""
 
 
-class Pacer:
-    """Shared by all threads of one run."""
+class Cancellation:
+    """Tells all threads of one run when to stop, and ends their waits."""
 
     def __init__(self, stop: Event | None) -> None:
         self._stop = stop or Event()
@@ -44,18 +44,18 @@ class Pacer:
             pass
 
     @contextmanager
-    def beating(self, renew: Callable[[], None]) -> Iterator[None]:
+    def renewing(self, renew: Callable[[], None]) -> Iterator[None]:
         """Call `renew` every few seconds in the background. If it raises, the run is aborted."""
         finished = Event()
 
-        def beat() -> None:
+        def repeat() -> None:
             try:
-                while not finished.wait(_BEAT_SECONDS):
+                while not finished.wait(_RENEW_SECONDS):
                     renew()
             except Exception as error:
                 self.abort(str(error))
 
-        thread = Thread(target=beat, daemon=True)
+        thread = Thread(target=repeat, daemon=True)
         thread.start()
         try:
             yield

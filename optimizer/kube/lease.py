@@ -7,7 +7,7 @@ from contextlib import suppress
 from datetime import UTC, datetime
 
 from kubeplace.models.snapshot import Json
-from kubeplace.optimizer.kube.cancellation import Pacer, Stopped
+from kubeplace.optimizer.kube.cancellation import Cancellation, Stopped
 from kubeplace.optimizer.kube.client import Api, ClusterError, url_path
 
 # One fixed place that every cluster has, wherever kubeplace itself is installed.
@@ -34,7 +34,7 @@ class Lease:
         self._identity = f"{socket.gethostname()}_{secrets.token_hex(4)}"
         self._renewed = 0.0
 
-    def acquire(self, pacer: Pacer) -> None:
+    def acquire(self, cancellation: Cancellation) -> None:
         """Take the Lease, or raise Stopped if another run is alive.
 
         A holder counts as dead once it has not renewed for the Lease's duration by our own
@@ -42,7 +42,7 @@ class Lease:
         """
         first_seen: Json | None = None
         since = 0.0
-        for _ in pacer.ticks(3 * _DURATION_SECONDS):
+        for _ in cancellation.ticks(3 * _DURATION_SECONDS):
             try:
                 lease = self._api.find(_PATH) or self._api.call("POST", _LEASES, lease_object())
                 spec = lease.get("spec", {})

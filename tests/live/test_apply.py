@@ -5,8 +5,8 @@ import pytest
 from kubeplace.models.results import Step
 from kubeplace.optimizer import InputError, apply
 from kubeplace.optimizer.executor import fence
-from kubeplace.optimizer.executor.survey import Match
-from kubeplace.optimizer.kube.cancellation import Pacer, Stopped
+from kubeplace.optimizer.executor.live_cluster import Match
+from kubeplace.optimizer.kube.cancellation import Cancellation, Stopped
 from kubeplace.optimizer.kube.client import Api
 from kubeplace.optimizer.kube.kubeconfig import connect
 from tests.live.world import (
@@ -270,7 +270,7 @@ def test_a_policy_that_is_not_enforced_is_noticed_in_time(world, kubectl, instal
     monkeypatch.setattr(fence, "_PROBE_SECONDS", 0.5)
 
     def lapsed():
-        probe = fence.Fence(Api(world.client), Pacer(None), installed=True)
+        probe = fence.Fence(Api(world.client), Cancellation(None), installed=True)
         try:
             probe.allow(Match(world.namespace, "podName", "none"), None)
         except Stopped:

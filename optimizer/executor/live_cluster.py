@@ -37,6 +37,10 @@ def owner_of(obj: Json) -> Json:
     return next((reference for reference in references if reference.get("controller")), {})
 
 
+def owner_uid(pod: Json) -> str:
+    return str(owner_of(pod).get("uid", uid_of(pod)))  # a bare pod stands for itself
+
+
 def is_active(pod: Json) -> bool:
     finished = pod.get("status", {}).get("phase") in ("Succeeded", "Failed")
     return not finished and "deletionTimestamp" not in pod["metadata"]
@@ -64,7 +68,7 @@ def replacement_match(pod: Json) -> Match:
     return own_match(pod)
 
 
-class Survey:
+class LiveCluster:
     """A live snapshot with its raw objects by name, and what stands against steering each pod."""
 
     def __init__(self, cluster: Snapshot, fenced: Container[Match] = ()) -> None:
