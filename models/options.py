@@ -1,6 +1,6 @@
 """Every option of every command. Flags, keywords and a scenario's keys all derive from `Options`.
 
-To add an option, add one field.
+To add an option, add one field. Then regenerate schemas/scenarios.json and keywords.py.
 """
 
 import os
@@ -257,6 +257,7 @@ class Options(BaseModel):
             "Called with a Progress: the best result so far.",
             flag=False,
             help_for=dict.fromkeys(LIVE, "Called with each StepOutcome, from any thread.")
+            | dict.fromkeys(("preempt", "find_candidates", "explain"), "Is never called.")
             | {"sweep": "Called with how many rows are done, and of how many."},
         ),
     ] = None

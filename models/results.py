@@ -1,5 +1,6 @@
 """What the commands return. These are the `kubeplace/v1` formats: add fields, never remove one."""
 
+from collections.abc import Iterator
 from typing import Any, Literal
 
 from pydantic import (
@@ -10,6 +11,8 @@ from pydantic import (
     model_serializer,
 )
 from pydantic.alias_generators import to_camel
+
+from kubeplace.models.notebook import html_tables
 
 Status = Literal["optimal", "feasible"]
 
@@ -28,6 +31,21 @@ class Record(BaseModel):
 
 class Result(Record):
     api_version: Literal["kubeplace/v1"] = "kubeplace/v1"
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({', '.join(self._in_brief())})"
+
+    __str__ = __repr__
+
+    def _in_brief(self) -> Iterator[str]:
+        for name, value in self:
+            if isinstance(value, list | dict):
+                yield from [f"{name}=<{len(value):,}>"] if value else ()
+            elif name not in ("api_version", "kind") and value is not None:
+                yield f"{name}={value!r}"
+
+    def _repr_html_(self) -> str:
+        return html_tables(type(self).__name__, self.model_dump())
 
 
 class Step(Record):

@@ -2,11 +2,20 @@
 
 from typing import TYPE_CHECKING, Annotated, Any, Literal, get_args, get_origin
 
-from pydantic import BeforeValidator, ConfigDict, Field, JsonValue, create_model
+from pydantic import (
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    JsonValue,
+    ValidatorFunctionWrapHandler,
+    WrapValidator,
+    create_model,
+)
 
 from kubeplace.models.config import Settings
 from kubeplace.models.options import OPTIONS, Options, written_type
 from kubeplace.models.results import Record, Result
+from kubeplace.models.snapshot import Snapshot
 
 Command = Literal["plan", "capacity"]
 
@@ -17,6 +26,17 @@ def _as_list(value: object) -> object:
 
 Names = Annotated[list[str], BeforeValidator(_as_list, json_schema_input_type=str | list[str])]
 Values = Annotated[list[Any], Field(min_length=1), BeforeValidator(_as_list)]
+
+
+def _unless_loaded(source: object, as_path: ValidatorFunctionWrapHandler) -> object:
+    return source if isinstance(source, Snapshot) else as_path(source)
+
+
+# In Python, a loaded cluster may stand in the place of a path.
+Inputs = Annotated[
+    list[Annotated[str, WrapValidator(_unless_loaded)]],
+    BeforeValidator(_as_list, json_schema_input_type=str | list[str]),
+]
 
 
 class _Typed(Settings):
@@ -52,7 +72,7 @@ else:
 class Scenario(_Typed):
     name: str = Field(min_length=1)
     command: Command
-    inputs: Names = Field(min_length=1, description="Paths, from the scenario file's folder.")
+    inputs: Inputs = Field(min_length=1, description="Paths, from the scenario file's folder.")
     options: ScenarioOptions = ScenarioOptions()
     grid: dict[str, Values] = Field(default={}, description="Each combination is one row.")
 

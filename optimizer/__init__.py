@@ -1,42 +1,84 @@
 """The public API. Everything that is not named here is private.
 
-Names load on first use, so that `kubeplace --help` does not wait for the solver.
+Functions load on first use, so that `kubeplace --help` does not wait for the solver.
 """
 
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from kubeplace.models.catalog import InstanceType
+from kubeplace.models.config import Config
+from kubeplace.models.errors import InputError
+from kubeplace.models.fleet import CapacityPlan, FleetNode, Loss
+from kubeplace.models.node import Node
+from kubeplace.models.outcomes import ApplyResult, RebalanceResult, StepOutcome
+from kubeplace.models.pod import Pod
+from kubeplace.models.progress import Objective, Progress
+from kubeplace.models.results import (
+    BrokenRule,
+    Explanation,
+    Fault,
+    NodeExplanation,
+    Plan,
+    Step,
+    Unplaced,
+    Verification,
+)
+from kubeplace.models.snapshot import Snapshot
+from kubeplace.models.sweep import Sweep, SweepRow
+
 if TYPE_CHECKING:
-    from kubeplace.models.errors import InputError
-    from kubeplace.optimizer.api import capacity, find_candidates, plan, preempt, verify
+    from kubeplace.optimizer.api import capacity, find_candidates, plan, preempt, simulate, verify
     from kubeplace.optimizer.executor.apply import apply
     from kubeplace.optimizer.executor.manifests import manifests
     from kubeplace.optimizer.executor.rebalance import rebalance
     from kubeplace.optimizer.explainer.api import explain
     from kubeplace.optimizer.inputs import load
     from kubeplace.optimizer.kube.snapshot import snapshot
+    from kubeplace.optimizer.preemption.dfs import Candidate
     from kubeplace.optimizer.problem.replacement import live_hold
     from kubeplace.optimizer.scenarios.api import sweep
 
-_HOMES = {
-    "InputError": "kubeplace.models.errors",
-    "apply": "kubeplace.optimizer.executor.apply",
-    "capacity": "kubeplace.optimizer.api",
-    "explain": "kubeplace.optimizer.explainer.api",
-    "find_candidates": "kubeplace.optimizer.api",
-    "live_hold": "kubeplace.optimizer.problem.replacement",
-    "load": "kubeplace.optimizer.inputs",
-    "manifests": "kubeplace.optimizer.executor.manifests",
-    "plan": "kubeplace.optimizer.api",
-    "preempt": "kubeplace.optimizer.api",
-    "rebalance": "kubeplace.optimizer.executor.rebalance",
-    "snapshot": "kubeplace.optimizer.kube.snapshot",
-    "sweep": "kubeplace.optimizer.scenarios.api",
-    "verify": "kubeplace.optimizer.api",
+_LAZY = {
+    "api": "capacity find_candidates plan preempt simulate verify",
+    "executor.apply": "apply",
+    "executor.manifests": "manifests",
+    "executor.rebalance": "rebalance",
+    "explainer.api": "explain",
+    "inputs": "load",
+    "kube.snapshot": "snapshot",
+    "preemption.dfs": "Candidate",
+    "problem.replacement": "live_hold",
+    "scenarios.api": "sweep",
 }
+_HOMES = {name: module for module, names in _LAZY.items() for name in names.split()}
 
 __all__ = [
+    "ApplyResult",
+    "BrokenRule",
+    "Candidate",
+    "CapacityPlan",
+    "Config",
+    "Explanation",
+    "Fault",
+    "FleetNode",
     "InputError",
+    "InstanceType",
+    "Loss",
+    "Node",
+    "NodeExplanation",
+    "Objective",
+    "Plan",
+    "Pod",
+    "Progress",
+    "RebalanceResult",
+    "Snapshot",
+    "Step",
+    "StepOutcome",
+    "Sweep",
+    "SweepRow",
+    "Unplaced",
+    "Verification",
     "apply",
     "capacity",
     "explain",
@@ -47,6 +89,7 @@ __all__ = [
     "plan",
     "preempt",
     "rebalance",
+    "simulate",
     "snapshot",
     "sweep",
     "verify",
@@ -56,4 +99,8 @@ __all__ = [
 def __getattr__(name: str) -> object:
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(_HOMES[name]), name)
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

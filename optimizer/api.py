@@ -1,10 +1,18 @@
 """The offline entry points. A cluster is what `load` returns, or anything that it takes."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Unpack
 
 from kubeplace.models.errors import InputError
 from kubeplace.models.fleet import CapacityPlan
+from kubeplace.models.keywords import (
+    CapacityKeywords,
+    FindCandidatesKeywords,
+    PlanKeywords,
+    PreemptKeywords,
+    SimulateKeywords,
+    VerifyKeywords,
+)
 from kubeplace.models.results import Plan, Verification
 from kubeplace.models.snapshot import Snapshot
 from kubeplace.optimizer.capacity_planning.cluster_file import write_cluster_file
@@ -21,12 +29,13 @@ from kubeplace.optimizer.problem.compiler import find_pod
 from kubeplace.optimizer.problem.rules import Rules
 from kubeplace.optimizer.report.page import write_report
 from kubeplace.optimizer.search.driver import search
+from kubeplace.optimizer.verifier.simulation import after_plan
 from kubeplace.optimizer.verifier.verifier import verify_plan
 from kubeplace.optimizer.waves.incumbent import Incumbent
 
 
 @takes_options
-def plan(cluster: object, **keywords: Any) -> Plan:
+def plan(cluster: object, **keywords: Unpack[PlanKeywords]) -> Plan:
     """Find the moves, binds and evictions that make the cluster cheapest and rule-abiding."""
     call = Call.start("plan", keywords)
     rules = call.rules(_with_nodes(call.snapshot(cluster)))
@@ -35,9 +44,9 @@ def plan(cluster: object, **keywords: Any) -> Plan:
 
 
 @takes_options
-def preempt(cluster: object, pod: str, **keywords: Any) -> Plan:
+def preempt(cluster: object, pod: str, **keywords: Unpack[PreemptKeywords]) -> Plan:
     """Find the pods, on any nodes, to evict for one pending pod. `optimal`: none are better."""
-    call = Call.start("preempt", keywords | {"max_moves": 0})
+    call = Call.start("preempt", {**keywords, "max_moves": 0})
     rules, group = _preemptor(call, cluster, pod)
     best, end = Incumbent(rules), rules.origin.copy()
     if not rules.cluster.groups[group].movable:
@@ -54,7 +63,9 @@ def preempt(cluster: object, pod: str, **keywords: Any) -> Plan:
 
 
 @takes_options
-def find_candidates(cluster: object, pod: str, **keywords: Any) -> list[Candidate]:
+def find_candidates(
+    cluster: object, pod: str, **keywords: Unpack[FindCandidatesKeywords]
+) -> list[Candidate]:
     """List every minimal choice of a node and victims for a pending pod, by exhaustive search."""
     call = Call.start("find_candidates", keywords)
     rules, group = _preemptor(call, cluster, pod)
@@ -65,7 +76,7 @@ def find_candidates(cluster: object, pod: str, **keywords: Any) -> list[Candidat
 
 @takes_options
 def verify(
-    cluster: object, plan: Plan | FilePath | Mapping[str, Any], **keywords: Any
+    cluster: object, plan: Plan | FilePath | Mapping[str, Any], **keywords: Unpack[VerifyKeywords]
 ) -> Verification:
     """Replay a plan on a cluster, without a solver. The plan's own drain and headroom apply."""
     plan = read_plan(plan)
@@ -73,10 +84,29 @@ def verify(
 
 
 @takes_options
-def capacity(cluster: object, **keywords: Any) -> CapacityPlan:
+def simulate(
+    cluster: object, plan: Plan | FilePath | Mapping[str, Any], **keywords: Unpack[SimulateKeywords]
+) -> Snapshot:
+    """Return the cluster as a plan leaves it. A plan that fails `verify` is an InputError."""
+    plan = read_plan(plan)
+    rules = _rules_of(plan, Call.start("simulate", keywords), cluster)
+    if faults := verify_plan(rules, plan).faults:
+        where = f"step {faults[0].step}" if faults[0].step else "its end state"
+        raise InputError(
+            f"The plan is not valid for this cluster: {where}: {faults[0].reason}. `verify` lists"
+            " every fault. Give the options that the plan was made with, or plan again."
+        )
+    return after_plan(rules.cluster.snapshot, plan)
+
+
+@takes_options
+def capacity(cluster: object, **keywords: Unpack[CapacityKeywords]) -> CapacityPlan:
     """Find the cheapest nodes from `catalog` that hold the input's pods and workloads."""
     options = read_options("capacity", keywords)
-    result, fleet = size(load(cluster), options)
+    snapshot = load(cluster)
+    if options.write_cluster and not snapshot.objects:
+        raise InputError("write_cluster: needs a cluster that `load` made, not `simulate`.")
+    result, fleet = size(snapshot, options)
     if options.write_cluster:
         write_cluster_file(options.write_cluster, result, fleet)
     if options.report:

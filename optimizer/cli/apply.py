@@ -7,13 +7,8 @@ from typer import Option
 
 from kubeplace import optimizer
 from kubeplace.optimizer.cli import options
+from kubeplace.optimizer.cli.live import live_keywords
 from kubeplace.optimizer.cli.output import print_result
-from kubeplace.optimizer.cli.supervising import (
-    confirmation,
-    log_outcome,
-    logging_to_stderr,
-    stop_on_signals,
-)
 
 
 @options.with_flags
@@ -34,15 +29,8 @@ def apply(
     from kubeplace.optimizer.kube.kubeconfig import connect
     from kubeplace.optimizer.report.apply_table import apply_table
 
-    steps = read_plan(plan)
+    checked_plan = read_plan(plan)
     connection = connect(kubeconfig, context)
-    with logging_to_stderr(), stop_on_signals() as stop:
-        result = optimizer.apply(
-            connection.client,
-            steps,
-            **keywords,
-            confirm=confirmation(str(connection), yes),
-            progress=None if keywords.get("dry_run") else log_outcome,
-            stop=stop,
-        )
+    with live_keywords(str(connection), yes, keywords) as given:
+        result = optimizer.apply(connection.client, checked_plan, **given)
     print_result(result, output, apply_table, ok=result.status == "complete")

@@ -10,7 +10,7 @@ from kubeplace.models.errors import InputError
 from kubeplace.optimizer.cli import options
 from kubeplace.optimizer.cli.inputs import read_input
 from kubeplace.optimizer.cli.output import Exit, print_result
-from kubeplace.optimizer.cli.watching import watching
+from kubeplace.optimizer.cli.progress import search_progress
 from kubeplace.optimizer.inputs.files.writing import check_writable
 from kubeplace.optimizer.report.fleet_table import fleet_table
 from kubeplace.optimizer.report.page import write_report
@@ -47,8 +47,8 @@ def capacity(
                     f"--write-cluster {write_cluster}: is an input. Name another file."
                 )
     cluster = read_input(paths, kubeconfig, context).cluster
-    with watching(keywords) as watch:
-        asked = read_options("capacity", keywords | watch | {"catalog": catalog})
+    with search_progress(keywords) as callbacks:
+        asked = read_options("capacity", keywords | callbacks | {"catalog": catalog})
         result, fleet = size(cluster, asked)
     print_result(result, output, fleet_table)
     # After the result, which a full disk must not cost.

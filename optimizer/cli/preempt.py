@@ -9,7 +9,7 @@ from kubeplace import optimizer
 from kubeplace.optimizer.cli import options
 from kubeplace.optimizer.cli.inputs import read_input
 from kubeplace.optimizer.cli.output import Exit, print_result
-from kubeplace.optimizer.cli.watching import watching
+from kubeplace.optimizer.cli.progress import search_progress
 from kubeplace.optimizer.inputs import expand
 from kubeplace.optimizer.report.page import write_report
 from kubeplace.optimizer.report.plan_table import preemption_table
@@ -31,8 +31,8 @@ def preempt(
     """
     report, replicas = keywords.pop("report", None), keywords.get("replicas", "current")
     cluster, hold = read_input(paths, kubeconfig, context)
-    with watching(keywords) as watch:
-        result = optimizer.preempt(cluster, pod, **keywords, **watch, hold=hold)
+    with search_progress(keywords) as callbacks:
+        result = optimizer.preempt(cluster, pod, **keywords, **callbacks, hold=hold)
     print_result(result, output, preemption_table)
     if report:
         write_report(report, result, expand(cluster, replicas=replicas), kind="Preemption")

@@ -4,13 +4,8 @@ from typing import Any
 
 from kubeplace import optimizer
 from kubeplace.optimizer.cli import options
+from kubeplace.optimizer.cli.live import live_keywords
 from kubeplace.optimizer.cli.output import print_result
-from kubeplace.optimizer.cli.supervising import (
-    confirmation,
-    log_outcome,
-    logging_to_stderr,
-    stop_on_signals,
-)
 
 
 @options.with_flags
@@ -29,12 +24,6 @@ def rebalance(
     from kubeplace.optimizer.report.apply_table import rebalance_table
 
     connection = connect(kubeconfig, context)
-    with logging_to_stderr(), stop_on_signals() as stop:
-        result = optimizer.rebalance(
-            connection.client,
-            **keywords,
-            confirm=confirmation(str(connection), yes),
-            progress=None if keywords.get("dry_run") else log_outcome,
-            stop=stop,
-        )
+    with live_keywords(str(connection), yes, keywords) as given:
+        result = optimizer.rebalance(connection.client, **given)
     print_result(result, output, rebalance_table, ok=result.ok)

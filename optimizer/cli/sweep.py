@@ -10,7 +10,7 @@ from kubeplace import optimizer
 from kubeplace.models.errors import InputError
 from kubeplace.optimizer.cli import options
 from kubeplace.optimizer.cli.output import print_notices, print_result, write_stdout
-from kubeplace.optimizer.cli.watching import stop_on_interrupt
+from kubeplace.optimizer.cli.progress import stop_on_interrupt
 from kubeplace.optimizer.inputs.files.writing import check_writable
 from kubeplace.optimizer.report.page import write_plot, write_report
 from kubeplace.optimizer.report.sweep_table import sweep_table, to_csv

@@ -3,11 +3,12 @@
 import re
 from contextlib import ExitStack
 from functools import partial
-from typing import Any
+from typing import Any, Unpack
 
 from kubernetes.client import ApiClient
 
 from kubeplace.models.errors import InputError
+from kubeplace.models.keywords import ApplyKeywords
 from kubeplace.models.outcomes import ApplyResult
 from kubeplace.models.pod import Owner
 from kubeplace.models.results import Plan
@@ -36,7 +37,9 @@ NO_FENCE = (
 
 
 @takes_options
-def apply(client: ApiClient, plan: Plan | FilePath | Json, **keywords: Any) -> ApplyResult:
+def apply(
+    client: ApiClient, plan: Plan | FilePath | Json, **keywords: Unpack[ApplyKeywords]
+) -> ApplyResult:
     """Carry a plan out on the live cluster, and say what became of each step.
 
     Give the `config`, `enable`, `disable`, `plugins` and `catalog` that the plan was made with.

@@ -3,11 +3,12 @@
 import logging
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Unpack
 
 from kubernetes.client import ApiClient
 
 from kubeplace.models.errors import InputError
+from kubeplace.models.keywords import RebalanceKeywords
 from kubeplace.models.options import Options
 from kubeplace.models.outcomes import RebalanceResult
 from kubeplace.models.pod import Pod
@@ -28,7 +29,7 @@ Hold = Callable[[Pod], str | None]
 
 
 @takes_options
-def rebalance(client: ApiClient, **keywords: Any) -> RebalanceResult:
+def rebalance(client: ApiClient, **keywords: Unpack[RebalanceKeywords]) -> RebalanceResult:
     """Plan for the live cluster, and apply the plan if it is worth the disruption.
 
     It is if it saves `min_saving`, drains a node, places a pending pod or mends a hard rule.

@@ -1,8 +1,9 @@
 """`explain`."""
 
-from typing import Any
+from typing import Unpack, overload
 
 from kubeplace.models.errors import InputError
+from kubeplace.models.keywords import ExplainKeywords
 from kubeplace.models.results import Explanation, NodeExplanation
 from kubeplace.optimizer.explainer.node import explain_node
 from kubeplace.optimizer.explainer.pod import explain_pod
@@ -10,15 +11,29 @@ from kubeplace.optimizer.inputs.options import takes_options
 from kubeplace.optimizer.problem.call import Call
 
 
+@overload
+def explain(
+    cluster: object, *, pod: str, node: None = None, **keywords: Unpack[ExplainKeywords]
+) -> Explanation: ...
+@overload
+def explain(
+    cluster: object, *, pod: None = None, node: str, **keywords: Unpack[ExplainKeywords]
+) -> NodeExplanation: ...
+@overload
+def explain(
+    cluster: object, *, pod: str | None, node: str | None, **keywords: Unpack[ExplainKeywords]
+) -> Explanation | NodeExplanation: ...
 @takes_options
 def explain(
-    cluster: object, *, pod: str | None = None, node: str | None = None, **keywords: Any
+    cluster: object,
+    *,
+    pod: str | None = None,
+    node: str | None = None,
+    **keywords: Unpack[ExplainKeywords],
 ) -> Explanation | NodeExplanation:
     """Say where a pod may run and why not elsewhere, or what keeps a node in use."""
     if (pod is None) == (node is None):
         raise InputError("explain needs either --pod NS/NAME or --node NAME.")
-    if keywords.get("report"):
-        raise InputError("--report: explain writes no page. Use -o json or -o yaml.")
     call = Call.start("explain", keywords)
     snapshot = call.snapshot(cluster)
     if not snapshot.nodes:

@@ -5,9 +5,10 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import cache
 from threading import Event
-from typing import Any
+from typing import Any, Unpack
 
 from kubeplace.models.errors import InputError
+from kubeplace.models.keywords import SweepKeywords
 from kubeplace.models.sweep import Sweep
 from kubeplace.models.wording import listed
 from kubeplace.optimizer.inputs import load
@@ -15,21 +16,22 @@ from kubeplace.optimizer.inputs.files.documents import FilePath
 from kubeplace.optimizer.inputs.options import READERS, read_options, takes_options
 from kubeplace.optimizer.report.page import write_plot, write_report
 from kubeplace.optimizer.report.sweep_table import label
-from kubeplace.optimizer.scenarios.dask_workers import Job, connected, dispatch
+from kubeplace.optimizer.scenarios.dask_workers import Job, connected, dispatch, packed_plugins
 from kubeplace.optimizer.scenarios.grid import read_points
 from kubeplace.optimizer.scenarios.worker import Answer, packed
 
 _READERS: dict[str, Callable[[Any], object]] = {
-    "cluster": lambda paths: replace(load(*paths), objects=()),
+    "cluster": lambda sources: replace(load(*sources), objects=()),
     **READERS,
 }
 
 
 @takes_options
-def sweep(scenarios: FilePath | Mapping[str, Any], **keywords: Any) -> Sweep:
+def sweep(scenarios: FilePath | Mapping[str, Any], **keywords: Unpack[SweepKeywords]) -> Sweep:
     """Run every scenario, on the Dask `scheduler` or else on `workers` local processes.
 
-    Once `stop` is set, the rows that are not done become errors.
+    In a mapping of scenarios, `inputs` may hold loaded clusters. Once `stop` is set, the rows
+    that are not done become errors.
     """
     options = read_options("sweep", keywords)
     scheduler, progress, stop = options.scheduler, options.progress, options.stop or Event()
@@ -39,6 +41,7 @@ def sweep(scenarios: FilePath | Mapping[str, Any], **keywords: Any) -> Sweep:
         )
     points = read_points(scenarios)
     parcel = cache(_parcel)
+    plugins = {"plugins": packed_plugins(options.plugins)} if options.plugins else {}
     answers: dict[int, Answer] = {}
     jobs: dict[int, Job] = {}
     for number, point in enumerate(points):
@@ -50,7 +53,7 @@ def sweep(scenarios: FilePath | Mapping[str, Any], **keywords: Any) -> Sweep:
         if errors := [found for found in read.values() if isinstance(found, InputError)]:
             answers[number] = point.failed(errors[0]), []
         else:
-            jobs[number] = point, parcels
+            jobs[number] = replace(point, inputs=()), parcels | plugins
 
     def finished(count: int) -> None:
         if progress:

@@ -1,6 +1,7 @@
 """Runs points on Dask. Only this module imports it."""
 
 import logging
+import pickle
 import time
 import warnings
 from collections import deque
@@ -12,7 +13,7 @@ from typing import Any
 from kubeplace.models.errors import InputError
 from kubeplace.optimizer.inputs.files.fields import shown
 from kubeplace.optimizer.scenarios.grid import Point
-from kubeplace.optimizer.scenarios.worker import Answer, run_point
+from kubeplace.optimizer.scenarios.worker import Answer, packed, run_point
 
 Job = tuple[Point, Mapping[str, bytes]]
 _CONNECT_SECONDS = 10
@@ -29,6 +30,14 @@ def _distributed() -> Any:
             "sweep needs the extra kubeplace[distributed]. In a clone: pip install '.[distributed]'"
         ) from None
     return distributed
+
+
+def packed_plugins(plugins: Sequence[object]) -> bytes:
+    """Dask's pickling also carries a class that a notebook or a script defines."""
+    try:
+        return packed(plugins, _distributed().protocol.pickle.dumps)
+    except (TypeError, pickle.PicklingError) as error:
+        raise InputError(f"plugins: cannot be sent to the workers: {error}.") from None
 
 
 @contextmanager

@@ -13,6 +13,7 @@ from pydantic.alias_generators import to_camel
 
 from kubeplace.models.errors import InputError
 from kubeplace.models.options import OPTIONS, options_of, written_type
+from kubeplace.models.snapshot import Snapshot
 from kubeplace.models.sweep import Command, Scenario, ScenarioOptions, Scenarios, SweepRow
 from kubeplace.optimizer.inputs import read_document, validated
 from kubeplace.optimizer.inputs.files.documents import FilePath, name_of
@@ -27,7 +28,7 @@ class Point:
 
     scenario: str
     command: Command
-    inputs: tuple[str, ...]
+    inputs: tuple[str | Snapshot, ...]
     settings: dict[str, Any]  # its values from the grid, as they were written
     options: dict[str, Any]  # keyword arguments
 
@@ -103,5 +104,5 @@ def _unfold(
         written = chosen.model_dump(exclude_unset=True)
         keys = (key if key in written else to_camel(key) for key in scenario.grid)
         settings = {key: written[key] for key in keys}
-        inputs = tuple(map(resolved, scenario.inputs))
+        inputs = tuple(resolved(one) if isinstance(one, str) else one for one in scenario.inputs)
         yield Point(scenario.name, scenario.command, inputs, settings, options)

@@ -3,6 +3,7 @@
 import pickle
 import time
 import zlib
+from collections.abc import Callable
 from typing import Any
 
 from kubeplace.models.snapshot import Snapshot
@@ -14,13 +15,13 @@ from kubeplace.optimizer.scenarios.grid import Point
 Answer = tuple[SweepRow, list[str]]  # with the run's notices
 
 
-def packed(value: object) -> bytes:
+def packed(value: object, dumps: Callable[[object], bytes] = pickle.dumps) -> bytes:
     """Bytes are something that Dask passes on without looking inside."""
-    return zlib.compress(pickle.dumps(value, pickle.HIGHEST_PROTOCOL), 1)
+    return zlib.compress(dumps(value), 1)
 
 
 def run_point(point: Point, parcels: dict[str, bytes]) -> Answer:
-    """`parcels` has the cluster, and the contents of the options that name files."""
+    """`parcels` has the cluster, any plugins, and the contents of the options that name files."""
     started = time.monotonic()
     try:
         read = {key: pickle.loads(zlib.decompress(parcel)) for key, parcel in parcels.items()}

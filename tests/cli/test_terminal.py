@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from kubeplace.optimizer.cli.watching import watching
+from kubeplace.optimizer.cli.progress import search_progress
 from tests.cli.running import CLUSTER, COMMAND, kubeplace, on_a_terminal, read_screen
 from tests.conftest import need
 from tests.tools.make_cluster import make_cluster
@@ -32,9 +32,9 @@ def test_ctrl_c_prints_the_best_safe_plan_so_far(tmp_path):
 
 
 def test_a_second_ctrl_c_aborts():
-    with watching(1) as watch:
+    with search_progress({}) as callbacks:
         signal.raise_signal(signal.SIGINT)
-        assert watch.stop.is_set()
+        assert callbacks["stop"].is_set()
         with pytest.raises(KeyboardInterrupt):
             signal.raise_signal(signal.SIGINT)
 

@@ -16,11 +16,12 @@ from distributed import Client, LocalCluster
 from jsonschema import validate
 
 from kubeplace.models.sweep import Sweep, SweepRow
-from kubeplace.optimizer import InputError, sweep
+from kubeplace.optimizer import InputError, load, sweep
 from kubeplace.optimizer.report.page import write_plot, write_report
 from kubeplace.optimizer.report.sweep_table import to_csv
 from kubeplace.optimizer.scenarios import dask_workers
 from kubeplace.optimizer.scenarios.grid import read_points
+from kubeplace.plugins import Plugin
 from tests.capacity_planning.objects import node, running, workload
 from tests.cli.running import kubeplace
 from tests.conftest import ROOT
@@ -166,6 +167,18 @@ def test_without_dask_the_extra_is_named(folder, monkeypatch):
 def test_bad_scenario_files(folder, scenarios, message):
     with pytest.raises(InputError, match=message):
         sweep(written(folder, *scenarios))
+
+
+def test_loaded_clusters_and_plugins(folder):
+    class OnlyN2(Plugin):  # local, as a notebook's class is to a worker
+        def mask(self, group):
+            return [one.name == "n2" for one in self.cluster.nodes]
+
+    cluster = load(folder / "cluster.yaml")
+    alone = {"name": "alone", "command": "plan", "inputs": cluster}
+    more = alone | {"name": "more", "inputs": [cluster, str(folder / "web.yaml")]}
+    rows = sweep({"scenarios": [alone, more]}, plugins=[OnlyN2], workers=1).rows
+    assert [(row.hourly, row.error) for row in rows] == [(2, None), (3, None)]
 
 
 def test_the_example_is_valid():

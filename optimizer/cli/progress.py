@@ -20,7 +20,7 @@ from kubeplace.optimizer.report.terminal import line
 
 
 @contextmanager
-def watching(keywords: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
+def search_progress(keywords: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
     """Yield the keywords `progress` and `stop` for a search that has these other keywords."""
     time_limit = keywords.get(
         "time_limit", None if "iterations" in keywords else TIME_LIMIT_SECONDS

@@ -22,6 +22,14 @@ from kubeplace.optimizer.report.plan_table import plan_table
 log = logging.getLogger(__name__)
 
 
+@contextmanager
+def live_keywords(cluster: str, yes: bool, keywords: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    """Add `confirm`, `progress` and `stop` to the keywords of `apply` or `rebalance`."""
+    with logging_to_stderr(), stop_on_signals() as stop:
+        progress = None if keywords.get("dry_run") else log_outcome
+        yield keywords | {"confirm": confirmation(cluster, yes), "progress": progress, "stop": stop}
+
+
 def confirmation(cluster: str, yes: bool) -> Callable[[Plan], bool]:
     def confirm(plan: Plan) -> bool:
         steps = counted(len(plan.steps), "step")
