@@ -29,6 +29,16 @@ class Slots(NamedTuple):
 
     groups: Collection[int]
     per_node: int
+    beside_empty_nodes: bool = False  # it holds only while some node has none of them
+
+
+class DomainLimit(NamedTuple):
+    """A pod of these groups enters a domain only if that leaves it at most `most` counted pods."""
+
+    groups: Collection[int]
+    counted: Tally
+    most: int
+    above_emptiest: bool = False  # `most` is on top of what the emptiest domain has
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,6 +56,15 @@ class Hints:
 
     shares: Callable[[], Iterable[Share]] = tuple
     slots: Callable[[], Iterable[Slots]] = tuple
+
+    limits: Callable[[], Iterable[DomainLimit]] = tuple
+    """Unlike `shares` they are exact, and `capacity` takes its lower bound from them."""
+
+    ignores_node_labels: bool = False
+    """Refusals tell nodes apart only by `mask`, room, attach limits, pods and stated topologies.
+
+    Those are the topologies of `limits` and `counted`. `capacity` needs it for its proofs.
+    """
 
     blockers: Callable[[Placement, int, int], Iterable[Blockers]] | None = None
     """All pods whose eviction could matter for a group on a node."""

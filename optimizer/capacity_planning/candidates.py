@@ -1,40 +1,52 @@
-"""Turns a fleet into a cluster, and compiles the same rules for it as `plan` would."""
+"""Turns a candidate fleet into a cluster, and compiles the same rules for it as `plan` would."""
 
 import copy
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 from itertools import count
-from typing import Literal
 
-from kubeplace.models.pod import Pod, PodSpec
+from kubeplace.models.node import Node
+from kubeplace.models.pod import Owner, Pod
 from kubeplace.models.snapshot import Snapshot
-from kubeplace.models.topology import NodeIndex
 from kubeplace.optimizer.capacity_planning.claims import drivers
-from kubeplace.optimizer.capacity_planning.demand import Demand, daemon_pods
-from kubeplace.optimizer.capacity_planning.purchases import Purchases, spot_targets
-from kubeplace.optimizer.node_selection.offers import Fleet, Offer
+from kubeplace.optimizer.capacity_planning.demand import Demand, daemon_pods, pending
+from kubeplace.optimizer.capacity_planning.purchases import Purchases
+from kubeplace.optimizer.node_selection.offers import CAPACITY_TYPE, Fleet, Offer
 from kubeplace.optimizer.problem.call import Call
 from kubeplace.optimizer.problem.rules import Rules
-from kubeplace.plugins.costs.ondemand_spot_balancer import OndemandSpotBalancer
-from kubeplace.plugins.registry import BUILT_IN
 
 
-class Site:
+class FleetCompiler:
     def __init__(
-        self, call: Call, demand: Demand, arches: Collection[str], zone_keys: Collection[str]
+        self,
+        call: Call,
+        demand: Demand,
+        offers: list[Offer],
+        arches: Collection[str],
+        zone_keys: Collection[str],
     ) -> None:
-        self.demand, self.zone_keys = demand, zone_keys
+        self.demand, self.zone_keys, self.options = demand, zone_keys, call.options
         self.kept = {node.name: node for node in demand.kept.nodes}
         self.plugins = call.plugins()
-        self.built_in = all(type(plugin) in BUILT_IN for plugin, _ in self.plugins)
-        self.spot_targets = {}
-        if any(isinstance(plugin, OndemandSpotBalancer) for plugin, _ in self.plugins):
-            self.spot_targets = spot_targets(demand.kept, (*demand.kept.pods, *demand.pods))
-        self.plugins.append((Purchases(arches, self.spot_targets, self.kept), 0))
-        self.in_place_only = call.options.max_moves == 0  # after a loss
-        self.options = call.options.replace(max_moves=0, hold=_stays)
+        self._bind_only = call.options.replace(max_moves=0, hold=_stays)
         self._drivers = drivers(demand.kept.storage)
         self._names = self.new_names()
+        on_spot = self._allowed_on_spot() if any(offer.spot for offer in offers) else set()
+        self.offers = [offer for offer in offers if on_spot or not offer.spot]
+        self.plugins.append((Purchases(arches, on_spot, self.kept), 0))
+
+    def _allowed_on_spot(self) -> set[Owner | None]:
+        """Return the workloads that a plugin allows a number of pods on spot nodes."""
+        nodes = tuple(Node(kind, {}, {CAPACITY_TYPE: kind}) for kind in ("spot", "on-demand"))
+        running = (p for p in self.demand.kept.pods if not p.is_daemon and not p.terminating)
+        pods = (*self.demand.pods, *map(pending, running))
+        rules = self._compile(replace(self.demand.kept, nodes=nodes, pods=pods))
+        return {
+            rules.cluster.groups[group].workload
+            for limit in rules.limits
+            if limit.most and limit.counted.topology.labelled.tolist() == [True, False]
+            for group in limit.groups
+        }
 
     def new_names(self) -> Iterator[str]:
         return (name for number in count(1) if (name := f"new-{number}") not in self.kept)
@@ -43,7 +55,10 @@ class Site:
         """Give each a name that no other node has had."""
         return {next(self._names): offer for offer in offers}
 
-    def snapshot(self, fleet: Fleet, pods: Iterable[Pod], lost: Collection[str] = ()) -> Snapshot:
+    def rules(
+        self, fleet: Fleet, pods: Iterable[Pod], lost: Collection[str] = (), soft: bool = False
+    ) -> Rules:
+        """With `soft`, all costs count but the nodes' prices. Else any placement will do."""
         kept = self.demand.kept
         new = [offer.node(name) for name, offer in fleet.items() if name not in lost]
         limits = {
@@ -51,7 +66,7 @@ class Site:
             for name, offer in fleet.items()
             if offer.type.attach_limit is not None
         }
-        return replace(
+        snapshot = replace(
             kept,
             # What stays is paid for anyway.
             nodes=(*(replace(n, hourly_cost=0) for n in kept.nodes if n.name not in lost), *new),
@@ -63,38 +78,13 @@ class Site:
             budgets=(),  # nothing is evicted
             storage=replace(kept.storage, attach_limits={**kept.storage.attach_limits, **limits}),
         )
+        return self._compile(snapshot, soft)
 
-    def rules(
-        self,
-        fleet: Fleet,
-        pods: Iterable[Pod],
-        lost: Collection[str] = (),
-        costs: Literal["none", "nodes", "others"] = "none",
-    ) -> Rules:
-        """`costs` names those that count. With none, any placement of all the pods will do."""
-        plugins = [(copy.copy(p), weight * (costs != "none")) for p, weight in self.plugins]
-        rules = Rules.compile(self.snapshot(fleet, pods, lost), plugins, self.options)
-        rules.keep_costs(node_prices=costs == "nodes")
+    def _compile(self, snapshot: Snapshot, soft: bool = False) -> Rules:
+        plugins = [(copy.copy(plugin), weight * soft) for plugin, weight in self.plugins]
+        rules = Rules.compile(snapshot, plugins, self._bind_only)
+        rules.keep_costs(node_prices=False)
         return rules
-
-    def over_all_zones(self, pods: Sequence[Pod], offers: Iterable[Offer]) -> list[Pod]:
-        """Make each hard zone spread count the zones on offer, even those with no node bought.
-
-        Else the cheapest way to satisfy it would be to buy in one zone. minDomains says just that.
-        """
-        index = NodeIndex([*self.kept.values(), *(offer.node("") for offer in offers)])
-        specs: dict[int, PodSpec] = {}
-        for spec in {id(pod.spec): pod.spec for pod in pods}.values():
-            spreads = list(spec.spread)
-            for number, spread in enumerate(spreads):
-                if spread.hard and spread.topology_key in self.zone_keys:
-                    nodes = index.selected_by(spec) if spread.honor_node_affinity else index.all
-                    if spread.honor_taints:
-                        nodes = nodes & index.tolerated_by(spec.tolerations)
-                    zones = len(index.topology(spread.topology_key).within(nodes).members)
-                    spreads[number] = spread._replace(min_domains=max(zones, spread.min_domains))
-                    specs[id(spec)] = spec._replace(spread=tuple(spreads))
-        return [replace(p, spec=specs[id(p.spec)]) if id(p.spec) in specs else p for p in pods]
 
 
 def _stays(pod: Pod) -> str | None:

@@ -1,234 +1,197 @@
 """Finds a fleet that works, and then cheaper ones until time or a proof ends the search."""
 
 import math
-from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from kubeplace.models.cluster import MICRO
 from kubeplace.models.progress import Objective, Progress
-from kubeplace.optimizer.capacity_planning.builder import Builder
-from kubeplace.optimizer.capacity_planning.candidates import Site
-from kubeplace.optimizer.capacity_planning.node_loads import Loading
-from kubeplace.optimizer.capacity_planning.offer_fit import survey
-from kubeplace.optimizer.capacity_planning.outages import FEW_PODS, Survive, Trial, Trials
-from kubeplace.optimizer.capacity_planning.packing import (
-    Packing,
-    by_quota,
-    hosts_of,
-    pack_thoroughly,
-)
-from kubeplace.optimizer.capacity_planning.shrink import Trimmer
+from kubeplace.optimizer.capacity_planning.builder import FleetBuilder
+from kubeplace.optimizer.capacity_planning.candidates import FleetCompiler
+from kubeplace.optimizer.capacity_planning.node_loads import NodeLoads
+from kubeplace.optimizer.capacity_planning.offer_fit import OfferFit
+from kubeplace.optimizer.capacity_planning.outages import FEW_PODS, FleetChecker, Trial
+from kubeplace.optimizer.capacity_planning.packing import by_quota
+from kubeplace.optimizer.capacity_planning.shrink import Shrinker
 from kubeplace.optimizer.node_selection.offers import Offer, price_of
 from kubeplace.optimizer.problem.clock import Clock
+from kubeplace.optimizer.search.driver import search
 
-_PADDINGS = (0.005, 0, 0.01, 0.002, 0.02, 0.04)
 _FEW_NODES = 20  # up to here and FEW_PODS, fleets are tried in the order of their price
 _FEWEST_PODS = 60  # and up to here, the whole search is quick enough for every trial
-_IDLE_ROUNDS, _LEAST_GAIN = 8, 0.0005
-_OVERRUN_SECONDS_PER_POD = 0.003
-_CLOSE, _DIVES = 0.01, 6
-_POLISH_SECONDS = 1.5
-_MOST_CANDIDATES = 40  # small nodes that the search may choose besides those of known fleets
+_IDLE_ROUNDS, _LEAST_GAIN = 8, 0.0005  # a large fleet is final after so many rounds of no gain
+_PADDINGS = (0.005, 0, 0.01, 0.002, 0.02, 0.04)  # spare room, round by round; the likeliest first
+_PRICE_NOISE = 0.004  # varies the choice among types that cost nearly the same
+_CHOICE_ROUNDS = 3  # once loads are in use, the rows choose afresh only in every third round
+_CLOSE = 0.01  # to the bound, where loads would gain too little for their time
+_DIVES = 6  # for loads, a round
+# A fleet may grow this far above the best, since downsizing wins some of it back.
+_ABOVE_BEST, _LOADS_ABOVE_BEST = 1.01, 1.05
+# A trial that is cut short is wasted, so it may overrun its method's time by about its length.
+_OVERRUN_SECONDS, _OVERRUN_SECONDS_PER_POD = 0.5, 0.003
+_TURN_SECONDS = 0.01  # what any turn costs a counted clock; with two left, none starts
+# Each method's share of the time left, and its most seconds. A small fleet saves time for proofs.
+_CHOICE, _BOUND, _PROOFS, _VALUES = (0.1, 1), (0.1,), (0.25,), (0.5,)
+_LOADS = {"small": (0.25,), "large": (0.6,)}
+_SHRINK = {"small": (0.2, 2), "large": (0.1, 2)}
+_SOFT_RULES, _SOFT_SEARCH = (0.1, 1.5), (0.6,)
 
 
-class Sizer:
-    def __init__(
-        self,
-        site: Site,
-        offers: Sequence[Offer],
-        survive: Survive,
-        max_types: int | None,
-        clock: Clock,
-        progress: Callable[[Progress], None] | None,
-    ) -> None:
-        self.site, self.max_types, self.progress = site, max_types, progress
-        self.clock = self._whole = clock
-        self.rng = np.random.default_rng(site.options.seed)
-        self.trials = Trials(site, survive, offers, self.rng)
-        self.market = survey(site, offers, self.trials.pods)
-        self.builder = Builder(self.trials, self.market, max_types)
+class FleetSearch:
+    def __init__(self, compiler: FleetCompiler, clock: Clock) -> None:
+        self.compiler, self.clock = compiler, clock
+        self.rng = np.random.default_rng(compiler.options.seed)
+        fit = OfferFit(compiler)
+        self.checker = FleetChecker(compiler, fit.pods, self.rng)
+        self.builder = FleetBuilder(self.checker, fit)
         self.best = self.builder.first(clock)
-        self.outline = self.builder.outline
-        self.program, self.trimmer = self.outline.program, Trimmer(self.outline)
-        self.bound: float = math.ceil(self.program.relaxation.bound)
-        self.enumerating = True
-        self._loading: Loading | None = None
+        self.model = self.builder.model
+        self.choice, self.shrinker = self.model.choice, Shrinker(self.model)
+        self.bound: float = math.ceil(self.choice.covering.relaxation.bound)
+        self._exhausted = False  # no cheaper choice is left to try
+        self._exclusions_proven = True  # each choice that was excluded is certain to fail
+        self._loads: NodeLoads | None = None
 
     @property
     def optimal(self) -> bool:
-        return self.builder.sure and self.best.failure is None and self.bound >= self.best.price
+        return not self.builder.gave_up and not self.best.failure and self.bound >= self.best.price
 
-    def _offer(self, trial: Trial) -> None:
-        """Keep the trial if it works and is the cheapest, as it is or with smaller nodes."""
-        if trial.failure or not self.program.within_cap(trial.fleet.values()):
+    def run(self) -> None:
+        if self.best.failure:
             return
-        snug = self.trimmer.snug(trial.packing)
-        cheaper = price_of(snug) < min(trial.price, self.best.price)
-        if cheaper and self.outline.covers([*snug.values()]):
-            trimmed = self.trials.run(snug, self.clock, trial.packing.hosts)
-            trial = trial if trimmed.failure else trimmed
+        whole, few = self.clock, len(self.checker.pods) <= FEW_PODS
+        if few:
+            self.clock = whole.part(1, whole.left - whole.part(*_SOFT_RULES).seconds)
+        self._consider(self.best)
+        idle = rounds = 0
+        while self._may_improve(self.clock) and (idle < _IDLE_ROUNDS or self._size() == "small"):
+            before = self.best.price
+            if (
+                rounds < 2
+                or rounds % _CHOICE_ROUNDS == 0
+                or not (self._loads and self._loads.patterns)
+            ):
+                self._choose_by_rows(rounds)
+            self._choose_by_loads(self.clock.part(*_LOADS[self._size()]))
+            if self._size() == "small":
+                self._try_from_cheapest(self.clock.part(*_PROOFS))
+            elif rounds == 1 and self._may_improve(self.clock):
+                self._cheapest(self.clock.part(*_BOUND))
+            self._try_neighbours(self.clock.part(*_SHRINK[self._size()]))
+            idle = 0 if self.best.price < before * (1 - _LEAST_GAIN) else idle + 1
+            rounds += 1
+            self.clock.spend(_TURN_SECONDS)
+        if few and self.best.fleet and whole.left:
+            self._follow_soft_rules(whole.part(1, _SOFT_RULES[1]))
+
+    def _consider(self, trial: Trial) -> None:
+        """Keep the trial if it works and is the cheapest, as it is or with smaller nodes."""
+        if trial.failure or not self.choice.within_cap(trial.fleet.values()):
+            return
+        smaller = self.shrinker.downsized(trial.packing)
+        cheaper = price_of(smaller) < min(trial.price, self.best.price)
+        if cheaper and self.model.covers([*smaller.values()]):
+            downsized = self.checker.check(smaller, self.clock, trial.packing.hosts)
+            trial = trial if downsized.failure else downsized
         # An equal price is taken too, for the sake of that fleet's neighbours.
         if trial.rank <= self.best.rank:
             self.best = trial
-        if self.progress:
+        if progress := self.compiler.options.progress:
             prices = self.best.price / MICRO, min(self.bound, self.best.price) / MICRO
-            best = Progress(self.clock.elapsed, *prices, 0, len(self.trials.unplaced))
+            best = Progress(self.clock.elapsed, *prices, 0, len(self.checker.unplaced))
             objective = Objective(unplaced=(best.unplaced,), weighted_cost=best.cost)
-            self.progress(best.with_objective(objective))
+            progress(best.with_objective(objective))
 
-    def improve(self) -> None:
-        if self.best.failure:
-            return
-        if len(self.trials.pods) <= FEW_PODS:
-            left = self._whole.left
-            self.clock = self._whole.part(1, max(0.9 * left, left - _POLISH_SECONDS))
-        self._offer(self.best)
-        idle = rounds = 0
-        while self._wanted(self.clock) and (idle < _IDLE_ROUNDS or self._small()):
-            before = self.best.price
-            if rounds < 2 or not (self._loading and self._loading.patterns) or rounds % 3 == 0:
-                self._rebuild(rounds)
-            self._load(self.clock.part(0.25 if self._small() else 0.6))
-            if self._small():
-                self._enumerate(self.clock.part(0.25))
-            elif rounds == 1:
-                self._tighten_bound()
-            self._shrink(self.clock.part(0.2 if self._small() else 0.1, 2))
-            if rounds % 3 == 0 and not self.trials.survive and not self._close():
-                self._choose_by_search(self.clock.part(0.3))
-            idle = 0 if self.best.price < before * (1 - _LEAST_GAIN) else idle + 1
-            rounds += 1
-            self.clock.spend(0.01)
+    def _may_improve(self, clock: Clock) -> bool:
+        finishes = clock.counted or self.clock.left > self.checker.longest_seconds
+        return clock.left > 2 * _TURN_SECONDS and finishes and self.bound < self.best.price
 
-    def _wanted(self, clock: Clock) -> bool:
-        finishes = clock.counted or self.clock.left > self.trials.longest_seconds
-        return clock.left > 0.02 and finishes and self.bound < self.best.price
-
-    def _overrunning(self, clock: Clock) -> Clock:
-        """A trial that is cut short is wasted, so it may run on beyond its part of the time."""
-        seconds = min(
-            self.clock.left, clock.left + _OVERRUN_SECONDS_PER_POD * len(self.trials.pods) + 0.5
+    def _with_overrun(self, clock: Clock) -> Clock:
+        overrun = _OVERRUN_SECONDS + _OVERRUN_SECONDS_PER_POD * len(self.checker.pods)
+        return Clock(
+            min(self.clock.left, clock.left + overrun), clock.counted, clock.stopped, clock
         )
-        return Clock(seconds, clock.counted, clock.stopped, clock)
 
-    def _close(self) -> bool:
-        """Whether a large fleet is so near the bound that the slow methods would gain little."""
-        return self.best.price <= self.bound * (1 + _CLOSE) and not self._small()
+    def _size(self) -> str:
+        few = len(self.checker.pods) <= FEW_PODS and len(self.best.fleet) <= _FEW_NODES
+        return "small" if few and not self._exhausted else "large"
 
-    def _small(self) -> bool:
-        few = len(self.trials.pods) <= FEW_PODS and len(self.best.fleet) <= _FEW_NODES
-        return few and self.enumerating
-
-    def _most(self) -> int:
-        """A fleet with more nodes of one offer has some that no placement uses."""
-        pods = len(self.trials.pods) + bool(self.trials.survive) * len(self.site.demand.kept.pods)
-        return pods + 1
-
-    def _rebuild(self, rounds: int) -> None:
+    def _choose_by_rows(self, rounds: int) -> None:
         """Pack another fleet from nothing, and buy small nodes for what is left over."""
-        noise = self.rng.uniform(1, 1.004, len(self.outline.offers)) if rounds > 2 else None
+        spread = _PRICE_NOISE * (rounds >= _CHOICE_ROUNDS)
+        noise = self.rng.uniform(1, 1 + spread, len(self.choice.covering.prices))
         padding = _PADDINGS[rounds % len(_PADDINGS)]
-        offers = self.program.good(padding, self.clock.part(0.1, 1), noise)
+        offers = self.choice.good(padding, self.clock.part(*_CHOICE), noise)
         if offers is not None and sum(offer.price for offer in offers) < self.best.price:
-            fleet = self.site.buy(self.outline.laid_out(offers))
-            self._offer(self.builder.grown(fleet, {}, self.clock, self.best.price * 1.01))
+            fleet = self.compiler.buy(self.model.balanced(offers))
+            self._consider(self.builder.grown(fleet, {}, self.clock, self.best.price * _ABOVE_BEST))
 
-    def _load(self, clock: Clock) -> None:
-        """Where sums of requests leave a gap, choose whole node loads."""
-        if self._close() or not self._wanted(clock):
+    def _choose_by_loads(self, clock: Clock) -> None:
+        """Where sums of requests leave a gap to the bound, choose whole node loads."""
+        close = self.best.price <= self.bound * (1 + _CLOSE) and self._size() == "large"
+        if close or not self._may_improve(clock):
             return
-        types = {offer.type.name for offer in self.best.fleet.values()}
-        if self._loading is None or (self.max_types and self._loading.types != types):
-            self._loading = Loading(
-                self.outline, self.best.packing.hosts, types if self.max_types else None
-            )
-            if row := self._loading.row(self.rng, clock.part(0.5)):
-                self.program.add(row)
-                self.bound = max(self.bound, math.ceil(self.program.relaxation.bound))
-        for _ in range(_DIVES if self.trials.survive != "zone" else 0):
-            if not self._wanted(clock) or not (nodes := self._loading.fleet(self.rng, clock)):
+        types = {o.type.name for o in self.best.fleet.values()} if self.choice.max_types else None
+        if self._loads is None or self._loads.types != types:
+            self._loads = NodeLoads(self.model, self.best.packing.hosts, types)
+            if row := self._loads.row(self.rng, clock.part(*_VALUES)):
+                self.choice.add(row)
+                self.bound = max(self.bound, math.ceil(self.choice.covering.relaxation.bound))
+        for _ in range(_DIVES if self.checker.survive != "zone" else 0):
+            if not self._may_improve(clock) or not (nodes := self._loads.fleet(self.rng, clock)):
                 return
-            fleet = self.site.buy(offer for offer, _ in nodes)
+            fleet = self.compiler.buy(offer for offer, _ in nodes)
             if price_of(fleet) < self.best.price:
                 quotas = dict(zip(fleet, (quota for _, quota in nodes), strict=True))
-                rules = self.site.rules(fleet, self.trials.spread_pods)
-                hosts = by_quota(rules, self._loading.settled, quotas, self.rng)
-                self._offer(
-                    self.builder.grown(
-                        fleet, hosts, self._overrunning(clock), self.best.price * 1.05
-                    )
-                )
+                rules = self.compiler.rules(fleet, self.checker.spread_pods)
+                hosts = by_quota(rules, self._loads.settled, quotas, self.rng)
+                below = self.best.price * _LOADS_ABOVE_BEST
+                self._consider(self.builder.grown(fleet, hosts, self._with_overrun(clock), below))
 
-    def _shrink(self, clock: Clock) -> None:
-        while self._wanted(clock):
-            clock.spend(0.01)
-            if not (found := self.trimmer.neighbour(self.best.fleet, self.rng)):
+    def _try_neighbours(self, clock: Clock) -> None:
+        thorough = len(self.checker.pods) <= _FEWEST_PODS
+        while self._may_improve(clock):
+            clock.spend(_TURN_SECONDS)
+            if (fleet := self.shrinker.neighbour(self.best.fleet, self.rng)) is None:
                 return
-            fleet = {**found[0], **self.site.buy(found[1])}
-            hosts = self.best.packing.hosts if self.rng.random() < 0.5 else {}
-            thorough = len(self.trials.pods) <= _FEWEST_PODS
-            self._offer(self.trials.run(fleet, self._overrunning(clock), hosts, thorough))
+            hosts = self.best.packing.hosts if self.rng.integers(2) else {}
+            self._consider(self.checker.check(fleet, self._with_overrun(clock), hosts, thorough))
 
-    def _tighten_bound(self) -> None:
-        if self._wanted(self.clock) and self.outline.sound:
-            choice = self.program.cheapest(self.best.price, self._most(), self.clock.part(0.1))
-            self.bound = max(self.bound, min(choice.bound, self.best.price))
+    def _cheapest(self, clock: Clock) -> list[Offer] | None:
+        """Return the cheapest choice that has not failed yet, and raise the bound to it."""
+        # A fleet with more nodes of one offer has some that no placement uses.
+        displaced = len(self.compiler.demand.kept.pods) if self.checker.survive else 0
+        most = len(self.checker.pods) + displaced + 1
+        offers, bound = self.choice.cheapest(self.best.price, most, clock)
+        if self._exclusions_proven:
+            self.bound = max(self.bound, min(bound, self.best.price))
+        self._exhausted = bound == math.inf
+        return offers
 
-    def _enumerate(self, clock: Clock) -> None:
-        """Try fleets from the cheapest up. Each that is proven to fail raises the bound."""
-        while self._wanted(clock) and self.enumerating:
-            choice = self.program.cheapest(self.best.price, self._most(), clock)
-            if self.outline.sound:
-                self.bound = max(self.bound, min(choice.bound, self.best.price))
-            if choice.offers is None:
-                self.enumerating = choice.bound < math.inf
-                return
-            offers = self.market.dealt(choice.offers) if self.outline.zoneless else choice.offers
-            turn = self._overrunning(clock)
-            trial = self.trials.run(self.site.buy(offers), turn, {}, thorough=True)
+    def _try_from_cheapest(self, clock: Clock) -> None:
+        """Try fleets in the order of their price. Each that is proven to fail raises the bound."""
+        model = self.model
+        while self._may_improve(clock) and (offers := self._cheapest(clock)) is not None:
+            fleet = self.compiler.buy(model.fit.balanced(offers) if model.zoneless else offers)
+            turn = self._with_overrun(clock)
+            trial = self.checker.check(fleet, turn, {}, thorough=True)
             if trial.failure is None:
-                self._offer(trial)
+                self._consider(trial)
             elif not turn.left:
                 return
             else:
                 # A user's plugin may allow on a type that was left out what it refuses here.
-                self.outline.sound &= trial.failure.proven and self.site.built_in
-                twins = [choice.offers] if self.outline.zoneless else self.market.mirrors(offers)
-                for twin in twins:
-                    self.program.exclude(twin, self.outline.monotone)
+                self._exclusions_proven &= trial.failure.proven and model.fit.complete
+                for alike in [offers] if model.zoneless else model.fit.mirrors(offers):
+                    self.choice.exclude(alike, model.fewer_nodes_fail_too())
 
-    def _choose_by_search(self, clock: Clock) -> None:
-        """Let the search choose by price among the best fleet's nodes and some others."""
-        if not self._wanted(clock):
-            return
-        padding = float(self.rng.choice(_PADDINGS))
-        others = self.outline.laid_out(self.program.good(padding, clock.part(0.1, 0.5)) or [])
-        largest = max((offer.price for offer in self.best.fleet.values()), default=0)
-        small = [offer for offer in self.trimmer.ranked if offer.price <= largest]
-        drawn = self.rng.permutation(len(small))[: min(_MOST_CANDIDATES, 4 + len(others))]
-        types = {offer.type for offer in self.best.fleet.values()}
-        others += [small[number] for number in drawn]
-        others = [offer for offer in others if not self.max_types or offer.type in types]
-        candidates = {**self.best.fleet, **self.site.buy(others)}
-        rules = self.site.rules(candidates, self.trials.spread_pods, costs="nodes")
-        end = pack_thoroughly(rules, clock)[0].reached
-        # The candidates that are not bought were domains of spreads, so the fleet is tried alone.
-        hosts = hosts_of(end)
-        used = set(hosts.values())
-        fleet = {name: offer for name, offer in candidates.items() if name in used}
-        if not end.unplaced():
-            self._offer(self.trials.run(fleet, self.clock, hosts))
-
-    def polish(self) -> None:
-        """On a small fleet, also follow the soft rules, such as spot targets and preferences."""
-        best, clock = self.best, self._whole.part(1, _POLISH_SECONDS)
-        if best.failure or not best.fleet or len(self.trials.pods) > FEW_PODS or not clock.left:
-            return
-        rules = self.site.rules(best.fleet, best.packing.pods, costs="others")
-        schedule = pack_thoroughly(rules, clock.part(0.6))[0]
-        packing = Packing(best.fleet, best.packing.pods, (), rules, schedule)
+    def _follow_soft_rules(self, clock: Clock) -> None:
+        """Place the pods on the best fleet again, with spot targets and preferences as costs."""
+        rules = self.compiler.rules(self.best.fleet, self.best.packing.pods, soft=True)
+        schedule = search(rules, clock.part(*_SOFT_SEARCH)).schedule
+        packing = replace(self.best.packing, rules=rules, schedule=schedule)
         if not packing.missing:
-            trial = self.trials.survival(packing, clock, thorough=True)
-            if trial.failure is None and trial.rank <= best.rank:
+            trial = self.checker.survival(packing, clock, thorough=True)
+            if trial.failure is None and trial.rank <= self.best.rank:
                 self.best = trial

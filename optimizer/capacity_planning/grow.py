@@ -1,35 +1,39 @@
 """What to add to a fleet that left pods out, and why nothing would help."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import cache
 
 import numpy as np
 
+from kubeplace.models.cluster import PODS
 from kubeplace.models.node import ZONE
 from kubeplace.models.topology import Mask
-from kubeplace.optimizer.capacity_planning.candidates import Site
-from kubeplace.optimizer.capacity_planning.demand_rows import Needs, Row
-from kubeplace.optimizer.capacity_planning.offer_fit import Market, fitting, free_room, reworded
-from kubeplace.optimizer.capacity_planning.packing import Packing, seeded
-from kubeplace.optimizer.capacity_planning.program import Program
+from kubeplace.optimizer.capacity_planning.candidates import FleetCompiler
+from kubeplace.optimizer.capacity_planning.offer_fit import OfferFit, fitting
+from kubeplace.optimizer.capacity_planning.outages import Trial
+from kubeplace.optimizer.capacity_planning.packing import seeded
 from kubeplace.optimizer.explainer.obstacles import Obstacles
+from kubeplace.optimizer.node_selection.covering import Row
+from kubeplace.optimizer.node_selection.domain_rows import DomainRows
+from kubeplace.optimizer.node_selection.offer_choice import OfferChoice
 from kubeplace.optimizer.node_selection.offers import Offer
 from kubeplace.optimizer.problem.clock import Clock
 
 
 class Shortfall:
-    """The failed placement, beside one empty node of each offer."""
+    """The placement that failed in a trial, beside one empty node of each offer."""
 
-    def __init__(
-        self, site: Site, market: Market, failure: Packing, offers: Sequence[Offer]
-    ) -> None:
-        self.market, self.offers, self.fleet = market, offers, failure.fleet
-        self.rules = site.rules({**failure.fleet, **site.buy(offers)}, failure.pods, failure.lost)
-        self.zone_keys = site.zone_keys
-        self.first = len(self.rules.cluster.nodes) - len(offers)
-        self.placement = seeded(self.rules, failure.hosts)
-        self.free = free_room(self.rules, self.placement)
+    def __init__(self, compiler: FleetCompiler, fit: OfferFit, trial: Trial) -> None:
+        assert trial.failure
+        lost = trial.outage.name if trial.outage and compiler.options.survive == "zone" else None
+        self.compiler, self.fit, self.fleet = compiler, fit, trial.fleet
+        self.offers = [offer for offer in fit.offers if offer.zone != lost]
+        nodes = {**trial.fleet, **compiler.buy(self.offers)}
+        self.rules = compiler.rules(nodes, trial.failure.pods, trial.failure.lost)
+        self.first = len(self.rules.cluster.nodes) - len(self.offers)
+        self.placement = seeded(self.rules, trial.failure.hosts)
+        self.free = self.rules.free_room(self.placement)
         self.waiting = self.placement.unplaced()
         self.masks = {group: self._admitting(group) for group in self.waiting}
 
@@ -44,57 +48,61 @@ class Shortfall:
             verdicts: dict[object, bool] = {}
             for node in nodes.nonzero()[0].tolist():
                 offer = self.offers[node - self.first]
-                if (kind := (self.market.kinds[offer], offer.type.attach_limit)) not in verdicts:
+                if (kind := (self.fit.kinds[offer], offer.type.attach_limit)) not in verdicts:
                     verdicts[kind] = rules.admits(self.placement, group, node)
                 nodes[node] = verdicts[kind]
         return nodes
 
-    def remedy(self, max_types: int | None, padding: float, clock: Clock) -> list[Offer]:
+    def remedy(self, padding: float, clock: Clock) -> list[Offer]:
         """Choose cheap nodes for the pods that an empty node would take."""
-        rows = [row._replace(supply=row.supply[self.first :]) for row in self._rows()]
         bought = {offer.type.name for offer in self.fleet.values()}
-        return Program(self.offers, rows, max_types, bought).good(padding, clock) or []
+        max_types = self.compiler.options.max_types
+        choice = OfferChoice(self.first, self.offers, self._rows(), max_types, bought)
+        return choice.good(padding, clock) or []
 
     def _rows(self) -> Iterator[Row]:
         """A zone that a spread closes for the next replica opens again for a later one."""
         cluster, masks = self.rules.cluster, dict(self.masks)
-        zones = cluster.index.topology(ZONE)
+        zones = cluster.index.topology(ZONE).array
         spot = np.array([node.is_spot for node in cluster.nodes], dtype=bool)
+        spreading = {
+            group
+            for limit in self.rules.limits
+            if limit.above_emptiest and limit.counted.topology.key in self.compiler.zone_keys
+            for group in limit.groups
+        }
         shares: dict[int, dict[int, int]] = defaultdict(dict)  # by zone and group
-        for group, replicas in self.waiting.items():
-            spreads = cluster.pod(group).spec.spread
-            if any(spread.hard and spread.topology_key in self.zone_keys for spread in spreads):
-                masks[group] = self._fitting(group) & np.isin(spot, spot[self.masks[group]])
-                admitting = set(zones.array[self.masks[group]].tolist())
-                every = sorted(set(zones.array[masks[group]].tolist()))
-                for turn, zone in enumerate(sorted(every, key=lambda zone: zone not in admitting)):
-                    shares[zone][group] = (replicas + len(every) - 1 - turn) // len(every)
-        yield from Needs(self.rules, self.free, self.waiting, masks).rows(beside_empty_nodes=True)
+        for group in filter(spreading.__contains__, self.waiting):
+            masks[group] = self._fitting(group) & np.isin(spot, spot[self.masks[group]])
+            admitting = set(zones[self.masks[group]].tolist())
+            every = sorted(set(zones[masks[group]].tolist()))
+            for turn, zone in enumerate(sorted(every, key=lambda zone: zone not in admitting)):
+                shares[zone][group] = (self.waiting[group] + len(every) - 1 - turn) // len(every)
+        yield from DomainRows(cluster, self.free, self.waiting, masks).rows(self.rules.slots)
         for zone, counts in shares.items():
-            within = {group: masks[group] & (zones.array == zone) for group in counts}
-            yield from Needs(self.rules, self.free, counts, within).rows()
+            within = DomainRows(cluster, self.free, counts, masks, lost=zones != zone)
+            yield from within.rows(s for s in self.rules.slots if not s.beside_empty_nodes)
 
-    def roomy(self) -> list[Offer]:
+    def largest(self) -> list[Offer]:
         """Choose the largest nodes for the pods left out, where their partners could join them."""
-        volume = (np.maximum(0, self.free) / np.maximum(1, self.free.max(0)))[:, :3].min(1)
+        volume = (np.maximum(0, self.free) / np.maximum(1, self.free.max(0)))[:, : PODS + 1].min(1)
         chosen: dict[Offer, int] = {}
         for group, replicas in self.waiting.items():
-            nodes = self._fitting(group).nonzero()[0].tolist()
-            largest = {self.offers[n - self.first].zone: n for n in sorted(nodes, key=volume.item)}
-            for node in largest.values():
-                offer = self.offers[node - self.first]
-                chosen[offer] = max(chosen.get(offer, 0), -(-replicas // len(largest)))
+            nodes = sorted(self._fitting(group).nonzero()[0].tolist(), key=volume.item)
+            by_zone = {offer.zone: offer for n in nodes if (offer := self.offers[n - self.first])}
+            for offer in by_zone.values():
+                chosen[offer] = max(chosen.get(offer, 0), -(-replicas // len(by_zone)))
         return [offer for offer, count in chosen.items() for _ in range(count)]
 
-    def wants_company(self) -> bool:
-        return any(
-            self.rules.cluster.pod(group).spec.affinity or self.rules.cluster.pod(group).spec.claims
-            for group in self.waiting
-        )
+    def has_partners(self) -> bool:
+        """Whether a pod left out may have to run beside another pod, or share its volume."""
+        specs = (self.rules.cluster.pod(group).spec for group in self.waiting)
+        return any(spec.affinity or spec.claims for spec in specs)
 
     def reasons(self, otherwise: str) -> dict[str, str]:
         """Name the pods left out. `otherwise` is the reason if some new node would take one."""
-        groups, obstacles = self.rules.cluster.groups, Obstacles(self.rules, self.placement)
+        groups = self.rules.cluster.groups
+        obstacles = Obstacles(self.rules, self.placement, of_offers=True)
 
         @cache
         def reason(group: int) -> str:
@@ -102,7 +110,7 @@ class Shortfall:
             why = obstacles.why_not(group, nodes if nodes.any() else None)
             if why is None or self.masks[group].any():
                 return otherwise
-            return why if groups[group].hold else f"no further node would take it: {reworded(why)}"
+            return why if groups[group].hold else f"no further node would take it: {why}"
 
         return {
             pod.key: reason(group)

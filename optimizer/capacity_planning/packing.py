@@ -1,32 +1,35 @@
-"""Places pods on one given fleet: quickly by asking the twins, or with the whole search."""
+"""Places pods on one given fleet, with the packer of `plan`."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 from numpy.random import Generator
 
-from kubeplace.models.node import ZONE
-from kubeplace.models.placement import Placement, Scope
+from kubeplace.models.placement import Placement
 from kubeplace.models.pod import Pod, Resources
-from kubeplace.models.selectors import Requirement, Selector
+from kubeplace.models.step import NOWHERE
 from kubeplace.models.topology import Mask
-from kubeplace.optimizer.capacity_planning.demand_rows import Floats
-from kubeplace.optimizer.capacity_planning.offer_fit import Amounts, fitting, free_room
-from kubeplace.optimizer.node_selection.offers import CAPACITY_TYPE, Fleet
+from kubeplace.optimizer.node_selection.covering import Ints
+from kubeplace.optimizer.node_selection.offers import Fleet
 from kubeplace.optimizer.problem.clock import Clock
+from kubeplace.optimizer.problem.objective import Evaluator
 from kubeplace.optimizer.problem.rules import Rules
-from kubeplace.optimizer.search.driver import search
+from kubeplace.optimizer.search.move_check import MoveCheck
+from kubeplace.optimizer.search.overflow_repair import OverflowRepair, settle
+from kubeplace.optimizer.search.packing import hardest_first, insert, insert_replicas
+from kubeplace.optimizer.search.pod_arrays import PodArrays
 from kubeplace.optimizer.waves.incumbent import Incumbent
 from kubeplace.optimizer.waves.sequencer import Schedule
 
 Hosts = Mapping[str, str]  # the node of each pod, both by name
 # How many pods a node is meant for, by their requests and, for one group alone, its first pod.
 Quota = Counter[tuple[Resources, str | None]]
-_SPOT = Selector((Requirement(CAPACITY_TYPE, "In", ("spot",)),))
-_POD_SECONDS = 1e-4
+_POD_SECONDS = 1e-4  # what compiling, packing and sequencing take, for a counted clock
+_REPAIR_SHARE = 0.5  # of the time left; the rest is for adding nodes if the repair fails
+_PATIENCE = 120  # swaps that gain nothing, after which the fleet is likely too small
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,20 +41,16 @@ class Packing:
     schedule: Schedule
     proven: bool = False  # no placement leaves out fewer pods
 
-    @property
-    def end(self) -> Placement:
-        return self.schedule.reached
-
     @cached_property
     def hosts(self) -> dict[str, str]:
-        return hosts_of(self.end)
+        return _hosts(self.schedule.reached)
 
     @property
     def missing(self) -> int:
-        return sum(self.end.unplaced().values())
+        return sum(self.schedule.reached.unplaced().values())
 
 
-def hosts_of(placement: Placement) -> dict[str, str]:
+def _hosts(placement: Placement) -> dict[str, str]:
     cluster = placement.cluster
     hosts: dict[str, str] = {}
     for group, cells in zip(cluster.groups, placement.nodes_of, strict=True):
@@ -71,151 +70,60 @@ def seeded(rules: Rules, hosts: Hosts) -> Placement:
     return placement
 
 
+def arrays_of(rules: Rules, placement: Placement, with_pinned: bool = False) -> PodArrays:
+    """With `with_pinned`, the pods on kept nodes may move too, as after the loss of their node."""
+    move_check = MoveCheck(rules, banned=())
+    move_check.max_moves = None
+    return PodArrays(Evaluator(rules), move_check, placement, lambda _: None, with_pinned)
+
+
 def pack_quickly(rules: Rules, hosts: Hosts, rng: Generator, clock: Clock) -> Schedule:
     """Start from `hosts`, or from nothing if steps cannot lead there."""
     for start in (hosts, {}) if hosts else ({},):
         end, incumbent = seeded(rules, start), Incumbent(rules)
-        fill(rules, end, rng)
+        whole = fill(arrays_of(rules, end), rng)
         clock.spend(_POD_SECONDS * len(rules.cluster.snapshot.pods))
+        if not whole and rules.cluster.nodes and clock.left:
+            _squeeze_in(arrays_of(rules, end), rng, clock.part(_REPAIR_SHARE))
         incumbent.offer(end, clock)
         if incumbent.schedule.reached.unassigned == end.unassigned:
             break
     return incumbent.schedule
 
 
+def fill(arrays: PodArrays, rng: Generator, barred: Iterable[int] = ()) -> bool:
+    """Place the pods that have no node, and return whether all went in."""
+    among: Mask = np.ones(arrays.nodes + 1, dtype=bool)
+    among[list(barred)] = False
+    waiting = hardest_first(arrays, rng)
+    # A pod may have to wait for one that it wants to be near.
+    while [items for items in waiting if insert_replicas(arrays, items, among)]:
+        waiting = [w for w in waiting if w and arrays.rules.links(arrays.group.item(w[0])).reads]
+    return not arrays.on[NOWHERE]
+
+
+def _squeeze_in(arrays: PodArrays, rng: Generator, clock: Clock) -> None:
+    """Overfill nodes with the pods left over, and swap pods until they fit or few are left out."""
+    nodes = np.append(np.ones(arrays.nodes, dtype=bool), False)
+    for item in arrays.largest_first(list(arrays.on[NOWHERE])):
+        insert(arrays, item, nodes, overfill=True)
+    repaired = OverflowRepair(arrays, nodes, rng).run(clock, min(_PATIENCE, 2 * arrays.items))
+    if not repaired and not settle(arrays, nodes):
+        arrays.undo()
+
+
 def by_quota(rules: Rules, hosts: Hosts, quotas: Mapping[str, Quota], rng: Generator) -> Hosts:
-    """Give each node the pods that it is meant for, as far as the twins agree."""
-    cluster, placement = rules.cluster, seeded(rules, hosts)
-    if not placement.unassigned:
-        return hosts
-    left: dict[object, Amounts] = defaultdict(lambda: np.zeros(len(cluster.nodes), dtype=np.int64))
+    """Give each node the pods that it is meant for, as far as the rules agree."""
+    arrays = arrays_of(rules, seeded(rules, hosts))
+    left: dict[object, Ints] = defaultdict(lambda: np.zeros(arrays.nodes + 1, dtype=np.int64))
     for name, quota in quotas.items():
         for key, count in quota.items():
-            left[key][cluster.node_number[name]] = count
-    filler = _Filler(rules, placement, placement.unassigned, None)
-    groups = filler.hardest_first(placement.unassigned, rng)
-    # Pods with rules choose first, since others of their size can take any place that is left.
-    groups.sort(key=lambda group: rules.refusers(group) == [rules.fit])
+            left[key][rules.cluster.node_number[name]] = count
+    waiting = {arrays.group.item(items[0]): items for items in hardest_first(arrays, rng)}
     for own in (True, False):
-        for group in groups:
-            pod = cluster.pod(group)
-            filler.place(group, left[pod.spec.requests, pod.key if own else None])
-    return hosts_of(placement)
-
-
-def pack_thoroughly(rules: Rules, clock: Clock) -> tuple[Schedule, bool]:
-    """Also return whether the placement is proven to be the best."""
-    incumbent = search(rules, clock)
-    return incumbent.schedule, incumbent.optimal
-
-
-def fill(
-    rules: Rules,
-    placement: Placement,
-    rng: Generator,
-    groups: Collection[int] | None = None,
-    barred: int | None = None,
-) -> None:
-    """Place absent pods, the hardest first, where the free room is shaped like the request."""
-    unassigned = {
-        g: placement.unassigned[g] for g in (placement.unassigned if groups is None else groups)
-    }
-    if unassigned:
-        filler = _Filler(rules, placement, unassigned, barred)
-        waiting = filler.hardest_first(unassigned, rng)
-        # A pod may have to wait for one that it wants to be near.
-        while [group for group in waiting if filler.place(group)]:
-            waiting = [g for g in waiting if g in placement.unassigned and rules.links(g).reads]
-
-
-class _Filler:
-    def __init__(
-        self, rules: Rules, placement: Placement, unassigned: Mapping[int, int], barred: int | None
-    ) -> None:
-        cluster = self.cluster = rules.cluster
-        self.rules, self.placement, self.barred = rules, placement, barred
-        self.free = free_room(rules, placement)
-        supply = np.maximum(1, np.maximum(0, self.free).sum(0, dtype=np.float64))
-        groups, replicas = zip(*unassigned.items(), strict=True)
-        tightness = np.array(replicas, dtype=np.float64) @ cluster.requests[list(groups)] / supply
-        # A resource that is in ample supply hardly counts.
-        self.scale = (tightness / tightness.max()) ** 2 / supply
-        self.spot = cluster.index.matching(_SPOT)
-        self.kind = 2 * cluster.index.topology(ZONE).array + self.spot
-
-    def _open(self, group: int) -> Mask:
-        nodes = fitting(self.rules, self.free, group)
-        if self.barred is not None:
-            nodes[self.barred] = False
-        return nodes
-
-    def hardest_first(self, unassigned: Mapping[int, int], rng: Generator) -> list[int]:
-        rules, cluster = self.rules, self.cluster
-        room = np.maximum(0, self.free) @ self.scale
-        terms = (term for group in unassigned for term in cluster.pod(group).spec.affinity)
-        partners = {group for term in set(terms) for group in cluster.matching_term(term)}
-        hardness = {}
-        for group, replicas in unassigned.items():
-            if cluster.groups[group].movable or not cluster.groups[group].pending:
-                nodes, ruled = self._open(group), rules.refusers(group) != [rules.fit]
-                share = max(1e-9, room[nodes].sum() / max(1e-18, room.sum()))
-                size = cluster.requests[group] @ self.scale / share * rng.uniform(0.85, 1.15)
-                together = group in partners or bool(cluster.pod(group).spec.affinity)
-                hardness[group] = (
-                    together,
-                    ruled and 4 * replicas > nodes.sum(),
-                    size * (1 + 2 * ruled),
-                )
-        return sorted(hardness, key=hardness.__getitem__, reverse=True)
-
-    def place(self, group: int, quota: Amounts | None = None) -> bool:
-        """Place as many replicas as will go, within a quota by node. Returns whether any did."""
-        request, before = self.cluster.requests[group], self.placement.unassigned.get(group, 0)
-        direction = request * self.scale
-        direction /= np.linalg.norm(direction)
-        wanted = request > 0
-        # Only pods with a spot target can fill the spot nodes that are bought.
-        owner = self.cluster.groups[group].workload
-        workload = self.cluster.snapshot.workloads.get(owner) if owner else None
-        bonus = self.spot & bool(workload and (workload.spot_percent or workload.min_on_demand))
-        room = np.maximum(0, self.free) * self.scale
-        scores = room @ direction / (np.linalg.norm(room, axis=1) + 1e-18) + bonus
-        scores[~self._open(group)] = -np.inf
-        if quota is not None:
-            scores = np.where(quota > 0, scores + quota, -np.inf)
-        while (
-            group in self.placement.unassigned and (node := self._enter(group, scores)) is not None
-        ):
-            free = self.free[node]
-            free -= request
-            room = np.maximum(0, free) * self.scale
-            cosine = room @ direction / (np.sqrt(room @ room) + 1e-18)
-            scores[node] = cosine + bonus[node] if (free >= request)[wanted].all() else -np.inf
-            if quota is not None:
-                quota[node] -= 1
-                scores[node] += quota[node] if quota[node] else -np.inf
-        return self.placement.unassigned.get(group, 0) < before
-
-    def _enter(self, group: int, scores: Floats) -> int | None:
-        rules, placement = self.rules, self.placement
-        checkers = [
-            p
-            for p in rules.refusers(group)
-            if p in rules.checkers and not rules.refusal_suffices(p, group)
-        ]
-        # Unless a rule links the pod to others, a node that refuses it once always will.
-        scores = scores.copy() if rules.links(group).reads else scores
-        for _ in range(len(scores)):
-            if scores[node := int(scores.argmax())] == -np.inf:
-                break
-            if rules.admits(placement, group, node):
-                placement.add(group, node)
-                scope = Scope((group,), (node,))
-                found = ((p, v) for p in checkers for v in p.violations(placement, scope))
-                if not any(rules.is_worse(plugin, violation) for plugin, violation in found):
-                    return node
-                placement.add(group, node, -1)
-            scores[node] = -np.inf
-            if rules.links(group).reads:  # such rules tend to refuse whole zones
-                scores[self.kind == self.kind[node]] -= 0.05
-        return None
+        # Pods with rules choose first, since others of their size can take any place that is left.
+        for group in sorted(waiting, key=lambda group: rules.refusers(group) == [rules.fit]):
+            pod = rules.cluster.pod(group)
+            places = left[pod.spec.requests, pod.key if own else None]
+            insert_replicas(arrays, waiting[group], places > 0, places)
+    return _hosts(arrays.placement)

@@ -10,7 +10,7 @@ from kubeplace.models.fleet import CapacityPlan, FleetCost, FleetNode, KeptNode,
 from kubeplace.models.results import Plan, Step, Unplaced
 from kubeplace.models.snapshot import Snapshot
 from kubeplace.models.wording import listed
-from kubeplace.optimizer.capacity_planning.driver import Sizer
+from kubeplace.optimizer.capacity_planning.driver import FleetSearch
 from kubeplace.optimizer.explainer.steps import name_steps
 from kubeplace.optimizer.node_selection.offers import Fleet
 from kubeplace.optimizer.problem.rules import Rules
@@ -19,19 +19,19 @@ from kubeplace.optimizer.verifier.verifier import verify_plan
 _LATE = "time ran out before a place was found. Raise --time-limit"
 
 
-def describe_fleet(sizer: Sizer, today: float | None) -> tuple[CapacityPlan, Snapshot]:
+def describe_fleet(search: FleetSearch, today: float | None) -> tuple[CapacityPlan, Snapshot]:
     """Also return the fleet as a cluster, with each pod on its node."""
-    site, best = sizer.site, sizer.best
+    compiler, best = search.compiler, search.best
     order = sorted(
         best.fleet.items(), key=lambda e: (e[1].spot, -e[1].price, e[1].type.name, e[1].zone)
     )
-    names = dict(zip((name for name, _ in order), site.new_names(), strict=False))
+    names = dict(zip((name for name, _ in order), compiler.new_names(), strict=False))
     fleet = {names[name]: offer for name, offer in order}
     steps = name_steps(best.packing.rules, best.packing.schedule)
     for step in steps:
         step.to = names.get(step.to or "", step.to)
     # The pods as they were given, on the nodes that are bought and no others.
-    rules = site.rules(fleet, site.demand.pods)
+    rules = compiler.rules(fleet, compiler.demand.pods)
     for fault in verify_plan(rules, Plan(steps=steps)).faults:
         raise RuntimeError(
             f"the fleet was withheld because it fails verification, which is a defect in kubeplace "
@@ -43,31 +43,33 @@ def describe_fleet(sizer: Sizer, today: float | None) -> tuple[CapacityPlan, Sna
         replace(p, node=hosts[p.key], phase="Running") if p.key in hosts else p for p in before.pods
     )
     cluster = replace(
-        before, nodes=(*site.kept.values(), *before.nodes[len(site.kept) :]), pods=tuple(pods)
+        before,
+        nodes=(*compiler.kept.values(), *before.nodes[len(compiler.kept) :]),
+        pods=tuple(pods),
     )
     placed: dict[str | None, list[str]] = defaultdict(list)
     for pod in sorted(hosts):
         placed[hosts[pod]].append(pod)
-    losses = list(_losses(sizer, names, cluster))
+    losses = list(_losses(search, names, cluster))
     result = CapacityPlan(
-        status="optimal" if sizer.optimal else "feasible",
+        status="optimal" if search.optimal else "feasible",
         nodes=list(_nodes(fleet, placed, cluster)),
         unplaced=[
-            Unplaced(pod=pod.key, reason=sizer.trials.unplaced.get(pod.key, _LATE))
-            for pod in site.demand.pods
+            Unplaced(pod=pod.key, reason=search.checker.unplaced.get(pod.key, _LATE))
+            for pod in compiler.demand.pods
             if pod.key not in hosts
         ],
         cost=FleetCost(
             hourly=best.price / MICRO,
             # A fleet that was cut short holds fewer pods than the bound is for.
-            lower_bound=0 if best.failure else math.floor(min(sizer.bound, best.price)) / MICRO,
+            lower_bound=0 if best.failure else math.floor(min(search.bound, best.price)) / MICRO,
             today=today,
         ),
-        kept_nodes=[KeptNode(name=name, pods=placed[name]) for name in site.kept],
-        survive=sizer.trials.survive,
+        kept_nodes=[KeptNode(name=name, pods=placed[name]) for name in compiler.kept],
+        survive=search.checker.survive,
         losses=losses,
         waves=_waves(steps),
-        notices=list(dict.fromkeys(_notices(sizer, rules, losses))),
+        notices=list(dict.fromkeys(_notices(search, rules, losses))),
     )
     return result, cluster
 
@@ -98,26 +100,26 @@ def _waves(steps: list[Step]) -> list[list[str]]:
     return list(waves.values())
 
 
-def _losses(sizer: Sizer, names: dict[str, str], cluster: Snapshot) -> Iterator[Loss]:
-    trials, best = sizer.trials, sizer.best
+def _losses(search: FleetSearch, names: dict[str, str], cluster: Snapshot) -> Iterator[Loss]:
+    checker, best = search.checker, search.best
     residents: dict[str | None, list[str]] = defaultdict(list)
     for pod in cluster.pods:
         if not pod.is_daemon and not pod.terminating:
             residents[pod.node].append(pod.key)
-    for outage in trials.outages(best.fleet):
+    for outage in checker.outages(best.fleet):
         displaced = sorted(pod for node in outage.nodes for pod in residents[names.get(node, node)])
-        stranded = trials.stranded.get(outage.exemption, {})
+        stranded = checker.stranded.get(outage.exemption, {})
         if outage not in best.in_place:
             stranded = dict.fromkeys(displaced, _LATE) | stranded
         yield Loss(
-            lost=names.get(outage.name, outage.name) if trials.survive == "node" else outage.name,
+            lost=names.get(outage.name, outage.name) if checker.survive == "node" else outage.name,
             displaced=len(displaced),
             in_place=best.in_place.get(outage, False),
             stranded=[Unplaced(pod=pod, reason=reason) for pod, reason in sorted(stranded.items())],
         )
 
 
-def _notices(sizer: Sizer, rules: Rules, losses: list[Loss]) -> Iterator[str]:
+def _notices(search: FleetSearch, rules: Rules, losses: list[Loss]) -> Iterator[str]:
     yield from (notice for notice in rules.cluster.notices if not notice.startswith("Pinned"))
     if crowded := [loss.lost for loss in losses if not loss.in_place and not loss.stranded]:
         yield (
@@ -126,5 +128,5 @@ def _notices(sizer: Sizer, rules: Rules, losses: list[Loss]) -> Iterator[str]:
             "--max-moves 0 asks for a fleet that needs none."
         )
     volumes = rules.cluster.snapshot.storage.volumes
-    if sizer.trials.survive == "zone" and any(name.startswith("assumed.") for name in volumes):
+    if search.checker.survive == "zone" and any(name.startswith("assumed.") for name in volumes):
         yield "Assumed volumes are taken to outlive their zone, which zonal disks do not."

@@ -2,83 +2,74 @@
 
 from bisect import bisect_right
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Hashable
 
 import numpy as np
 from numpy.random import Generator
 
-from kubeplace.optimizer.capacity_planning.covering import Outline
-from kubeplace.optimizer.capacity_planning.offer_fit import Amounts
+from kubeplace.optimizer.capacity_planning.fleet_model import FleetModel
 from kubeplace.optimizer.capacity_planning.packing import Packing
 from kubeplace.optimizer.node_selection.offers import Fleet, Offer
 
-_DRAWS, _MOST_TRIES = 100, 2
+_DRAWS = 100  # after which a fleet is taken to have no untried neighbour that covers the rows
+_MOST_TRIES = 2  # of one fleet, since the packer's order is random
+_MOST_REMOVED, _MOST_ADDED = 3, 2  # larger changes are left to the integer program
 
 
-class Trimmer:
-    def __init__(self, outline: Outline) -> None:
-        self.outline, market = outline, outline.market
-        rooms = dict(
-            zip(outline.offers, outline.free[len(outline.trials.site.kept) :], strict=True)
-        )
+class Shrinker:
+    def __init__(self, model: FleetModel) -> None:
+        self.model, kinds = model, model.fit.kinds
+        rooms = {offer: model.free[column] for column, offer in model.choice.offers.items()}
         by_type = {(offer.type, offer.spot): room for offer, room in rooms.items()}
-        self.resources = outline.rules.cluster.resources
-        self.room = {o: rooms.get(o, by_type[o.type, o.spot]) for o in market.offers}
-        self.alike: dict[int, list[Offer]] = defaultdict(list)  # the cheapest first
-        self.ranked = sorted(market.offers, key=lambda offer: offer.price)
-        self.number = {offer: number for number, offer in enumerate(self.ranked)}
-        self._tries: Counter[int] = Counter()
-        for offer in self.ranked:
-            self.alike[market.kinds[offer]].append(offer)
+        self.room = {o: rooms.get(o, by_type[o.type, o.spot]) for o in model.fit.offers}
+        self.by_price = sorted(model.fit.offers, key=lambda offer: offer.price)
+        self.by_kind: dict[Hashable, list[Offer]] = defaultdict(list)  # the cheapest first
+        for offer in self.by_price:
+            self.by_kind[kinds[offer]].append(offer)
+        self._tries: Counter[frozenset[tuple[Offer, int]]] = Counter()
 
-    def _cheaper(self, offer: Offer) -> Iterator[Offer]:
-        return (o for o in self.alike[self.outline.market.kinds[offer]] if o.price < offer.price)
-
-    def _load(self, packing: Packing, name: str) -> Amounts:
-        cluster = packing.rules.cluster
-        node = cluster.node_number[name]
-        used = zip(
-            cluster.resources, packing.end.used[node], packing.rules.origin.used[node], strict=True
-        )
-        load = {resource: now - daemons for resource, now, daemons in used}
-        return np.array([load.get(resource, 0) for resource in self.resources])
-
-    def snug(self, packing: Packing) -> dict[str, Offer]:
+    def downsized(self, packing: Packing) -> dict[str, Offer]:
         """Drop the empty nodes, and swap each other one for the cheapest that holds its pods."""
-        fleet = dict(packing.fleet)
+        fleet, cluster = dict(packing.fleet), packing.rules.cluster
         for name, offer in packing.fleet.items():
-            if not (load := self._load(packing, name)).any():
+            node = cluster.node_number[name]
+            used = np.subtract(packing.schedule.reached.used[node], packing.rules.origin_used[node])
+            if not used.any():
                 del fleet[name]
                 continue
-            for other in self._cheaper(offer):
-                roomy = (self.room[other] >= load).all() and _attaches_as_many(other, offer)
-                if roomy and self.outline.program.within_cap((fleet | {name: other}).values()):
+            by_name = dict(zip(cluster.resources, used, strict=True))
+            load = [by_name.get(resource, 0) for resource in self.model.rules.cluster.resources]
+            for other in self.by_kind[self.model.fit.kinds[offer]]:
+                if other.price >= offer.price:
+                    break
+                holds = (self.room[other] >= load).all() and _attaches_as_many(other, offer)
+                if holds and self.model.choice.within_cap((fleet | {name: other}).values()):
                     fleet[name] = other
                     break
         return fleet
 
-    def neighbour(self, fleet: Fleet, rng: Generator) -> tuple[Fleet, list[Offer]] | None:
-        """Return the fleet less a few nodes, and others that cost no more to put in their place."""
-        names = list(fleet)
+    def neighbour(self, fleet: Fleet, rng: Generator) -> Fleet | None:
+        """Return the fleet with a few of its nodes replaced by others that cost no more."""
+        names, types = list(fleet), {offer.type for offer in fleet.values()}
+        # Types in use are likely to be good ones, and so are the largest that can be had.
+        lists = [offer for offer in self.by_price if offer.type in types], self.by_price
         for _ in range(_DRAWS if names else 0):
-            gone = {names[number] for number in rng.integers(len(names), size=rng.integers(1, 4))}
+            gone = {
+                names[n] for n in rng.integers(len(names), size=1 + rng.integers(_MOST_REMOVED))
+            }
             rest = {name: offer for name, offer in fleet.items() if name not in gone}
             budget, added = sum(fleet[name].price for name in gone), []
-            for _ in range(rng.integers(3)):
-                # Types in use are likely to be good ones, and so are the largest that can be had.
-                offers = self.ranked[: bisect_right(self.ranked, budget, key=lambda o: o.price)]
-                if rng.random() < 0.5:
-                    types = {offer.type for offer in fleet.values()}
-                    offers = [offer for offer in offers if offer.type in types]
-                if offers:
-                    added.append(offers[int(len(offers) * rng.random() ** 0.5)])
+            for _ in range(rng.integers(_MOST_ADDED + 1)):
+                offers = lists[rng.integers(len(lists))]
+                if affordable := bisect_right(offers, budget, key=lambda offer: offer.price):
+                    added.append(offers[int(affordable * np.sqrt(rng.random()))])
                     budget -= added[-1].price
             whole = [*rest.values(), *added]
-            key = hash(frozenset(Counter(map(self.number.get, whole)).items()))
-            if self._tries[key] < _MOST_TRIES and self.outline.covers(whole):
+            key = frozenset(Counter(whole).items())
+            if self._tries[key] < _MOST_TRIES and self.model.covers(whole):
                 self._tries[key] += 1
                 if Counter(whole) != Counter(fleet.values()):
-                    return rest, added
+                    return rest | self.model.checker.compiler.buy(added)
         return None
 
 

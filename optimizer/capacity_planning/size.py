@@ -12,14 +12,14 @@ from kubeplace.models.fleet import CapacityPlan
 from kubeplace.models.options import Options
 from kubeplace.models.snapshot import Snapshot
 from kubeplace.models.wording import suggestion
-from kubeplace.optimizer.capacity_planning.candidates import Site
+from kubeplace.optimizer.capacity_planning.candidates import FleetCompiler
 from kubeplace.optimizer.capacity_planning.demand import Demand, read_demand
-from kubeplace.optimizer.capacity_planning.driver import Sizer
-from kubeplace.optimizer.capacity_planning.purchases import accepts_arch
+from kubeplace.optimizer.capacity_planning.driver import FleetSearch
+from kubeplace.optimizer.capacity_planning.purchases import accepts_label
 from kubeplace.optimizer.capacity_planning.result import describe_fleet
 from kubeplace.optimizer.inputs import expand
 from kubeplace.optimizer.inputs.files.fields import shown
-from kubeplace.optimizer.node_selection.offers import list_offers, zone_keys
+from kubeplace.optimizer.node_selection.offers import ARCH_KEYS, list_offers, zone_keys
 from kubeplace.optimizer.problem.call import Call
 from kubeplace.optimizer.problem.prices import node_prices
 
@@ -27,7 +27,7 @@ MAX_ZONES, MAX_OFFERS = 16, 100_000
 _ONE_ZONE = "a"
 _DISK = "ephemeral-storage"
 _LABEL_VALUE = re.compile(r"[A-Za-z0-9]([\w.-]{0,61}[A-Za-z0-9])?", re.ASCII)
-_FINISH_SECONDS_PER_POD = 2.5e-4
+_FINISH_SECONDS, _FINISH_SECONDS_PER_POD = 0.1, 2.5e-4  # to verify and describe the fleet
 
 
 def size(snapshot: Snapshot, options: Options) -> tuple[CapacityPlan, Snapshot]:
@@ -60,16 +60,16 @@ def size(snapshot: Snapshot, options: Options) -> tuple[CapacityPlan, Snapshot]:
             "pairs. Narrow them with --types."
         )
     kept = replace(demand.kept, notices=(*demand.kept.notices, *notices))
-    site = Site(call, replace(demand, kept=kept), arches, zone_keys(snapshot.nodes))
-    offers = list(list_offers(rows, names, snapshot.nodes, node_fee, bool(site.spot_targets)))
+    offers = list(list_offers(rows, names, snapshot.nodes, node_fee))
+    demand = replace(demand, kept=kept)
+    compiler = FleetCompiler(call, demand, offers, arches, zone_keys(snapshot.nodes))
     clock = call.clock
     if not clock.counted:
-        finish = 0.1 + _FINISH_SECONDS_PER_POD * (len(demand.pods) + len(kept.pods))
+        finish = _FINISH_SECONDS + _FINISH_SECONDS_PER_POD * (len(demand.pods) + len(kept.pods))
         clock = clock.part(1, max(clock.left / 2, clock.left - finish))
-    sizer = Sizer(site, offers, survive, options.max_types, clock, options.progress)
-    sizer.improve()
-    sizer.polish()
-    return describe_fleet(sizer, today)
+    search = FleetSearch(compiler, clock)
+    search.run()
+    return describe_fleet(search, today)
 
 
 def _with_disks(rows: list[InstanceType], demand: Demand, notices: list[str]) -> list[InstanceType]:
@@ -115,8 +115,13 @@ def _types(
     known = sorted({row.arch for row in rows})
     arches = asked or ["amd64"]
     specs = {id(pod.spec): pod.spec for pod in (*demand.pods, *demand.kept.pods)}.values()
-    choosy = [spec for spec in specs if not any(accepts_arch(spec, one) for one in arches)]
-    wanted = {*arches, *(one for one in known for spec in choosy if accepts_arch(spec, one))}
+    choosy = [
+        spec for spec in specs if not any(accepts_label(spec, ARCH_KEYS, one) for one in arches)
+    ]
+    wanted = {
+        *arches,
+        *(one for one in known for spec in choosy if accepts_label(spec, ARCH_KEYS, one)),
+    }
     unknown = sorted(set(asked) - {row.arch for row in catalog.values()})
     if unknown or wanted.isdisjoint(known):
         raise InputError(

@@ -17,7 +17,9 @@ _EXPLAIN_ALL_UP_TO = 50  # nodes; in a larger cluster only the pinned ones get a
 
 
 class Obstacles:
-    def __init__(self, rules: Rules, placement: Placement) -> None:
+    def __init__(self, rules: Rules, placement: Placement, of_offers: bool = False) -> None:
+        """With `of_offers` each node stands for a type on offer, so counting them means nothing."""
+        self.of_offers = of_offers
         self.rules, self.placement, self.cluster = rules, placement, rules.cluster
         used = np.array(placement.used, dtype=np.int64).reshape(self.cluster.room.shape)
         self.free = self.cluster.room - used
@@ -33,7 +35,8 @@ class Obstacles:
         for resource, amount in facts.request if self.rules.fit else ():
             name, most = cluster.resources[resource], cluster.allocatable[:, resource].max()
             if amount > most:
-                return f"no node has {f'{format_amount(name, amount)} ' if most else ''}{name}"
+                nothing = "none" if self.of_offers else "no node"
+                return f"{nothing} has {f'{format_amount(name, amount)} ' if most else ''}{name}"
         causes = []
         for plugin, mask in self.rules.masks(group):
             if (barred := np.flatnonzero(nodes & ~mask)).size:
@@ -54,6 +57,8 @@ class Obstacles:
             plugin = Counter(found[0].plugin for found in refusals).most_common(1)[0][0]
             reason = next(found[0].reason for found in refusals if found[0].plugin is plugin)
             causes.append((len(rest), f"{plugin.name}: {reason}"))
+        if self.of_offers:
+            return "; ".join(cause for _, cause in causes)
         return "; ".join(f"{cause} ({count} node{'s' * (count > 1)})" for count, cause in causes)
 
     def held_nodes(self) -> Iterator[HeldNode]:

@@ -5,13 +5,14 @@ import math
 import numpy as np
 
 from kubeplace.models.placement import Placement
-from kubeplace.optimizer.node_selection.covering import choose, relax
-from kubeplace.optimizer.node_selection.pools import Confined, Pools
+from kubeplace.optimizer.node_selection.covering import Covering
+from kubeplace.optimizer.node_selection.demand_rows import DemandRows
 from kubeplace.optimizer.problem.clock import Clock
 from kubeplace.optimizer.problem.rules import Rules
+from kubeplace.plugins.hints import Share
 
 _WHOLE_NODES_UP_TO = 600  # beyond, one node is too small a share of the price to matter
-_WHOLE_NODES_SECONDS = 0.1
+_WHOLE_NODES_SECONDS = 0.1  # counted, so that the bound is the same in every run
 
 
 def lower_bound(rules: Rules, end: Placement) -> int:
@@ -40,19 +41,18 @@ def lower_bound(rules: Rules, end: Placement) -> int:
                 nodes[astray] = True
             if len(cells) == 1 and np.count_nonzero(nodes) == 1:
                 held[next(iter(cells))] = True
-            entries.append(Confined(number, nodes, sum(cells.values())))
+            entries.append(Share(number, nodes, sum(cells.values())))
     overfull = (rules.origin_used > cluster.allocatable).any()
     fixed = int(cluster.prices[held].sum())
     if not rules.fit or not entries or held.all():
         return fixed
-    supply, need = Pools(cluster, requests, entries, by_size=not overfull).rows(
-        capacity.astype(np.float64)
-    )
-    need, supply = need - supply[:, held].sum(1), supply[:, ~held]
-    prices = cluster.prices[~held].astype(np.float64)
-    bound = relax(supply, need, prices).bound
-    if len(prices) <= _WHOLE_NODES_UP_TO:
-        bound = max(bound, choose(supply, need, prices, Clock(_WHOLE_NODES_SECONDS, True))[1])
+    demand = DemandRows(cluster, capacity * 1.0, entries, by_size=not overfull, requests=requests)
+    prices, least = cluster.prices.astype(np.float64), held.astype(np.float64)
+    covering = Covering(demand.resource_rows(), prices, least, np.ones(len(held)))
+    bound = covering.relaxation.bound
+    if np.count_nonzero(~held) <= _WHOLE_NODES_UP_TO:
+        clock = Clock(_WHOLE_NODES_SECONDS, counted=True)
+        bound = max(bound, covering.solve(covering.least, covering.most, clock).bound)
     # Every sum of prices is a multiple of their greatest common divisor.
     step = max(1, int(np.gcd.reduce(cluster.prices[~held])))
     return fixed + step * math.ceil(bound * (1 - 1e-9) / step)

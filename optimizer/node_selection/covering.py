@@ -1,78 +1,175 @@
-"""The cheapest nodes whose supplies cover some needs: as a linear and as an integer program."""
+"""The cheapest numbers of nodes that cover some rows: as a linear and as an integer program.
 
+A column is an offer with a least and a most count. A node that exists is 0 to 1, or 1 to 1 if it
+has to stay, and a type from a catalog is 0 to infinity. A row that asks for at least `n` nodes of
+a pool is `Row(pool, n)`.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from ortools.linear_solver import pywraplp
-from ortools.sat.python.cp_model import CpModel, LinearExpr
+from ortools.sat.python import cp_model
+from ortools.sat.python.cp_model import CpModel, IntVar, LinearExpr
 
+from kubeplace.models.topology import Mask
 from kubeplace.optimizer.combiner.solving import FOUND, new_solver, run
 from kubeplace.optimizer.problem.clock import Clock
 
+STEPS = 10**7  # into which the integer program divides each need
+_TOLERANCE = 1e-9  # of a sum of floats, which is taken off each bound
+_MOST_OF_AN_OFFER = 10**6  # keeps CP-SAT's sums within 64 bits
+_WHOLE = 1e-6  # a count of the linear program this near to a whole number is one
+_SWING = 3  # nodes that rounding may take off a column; with more, CP-SAT finds less in its time
+
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
-_STEPS = 10**7  # into which the integer program divides each need
+Constraint = Callable[[CpModel, dict[int, IntVar]], None]  # is given the open columns' counts
+
+
+class Row(NamedTuple):
+    """The supplies of the chosen nodes add up to at least `need`."""
+
+    supply: Floats  # by column
+    need: float
+    divisible: bool = False  # cpu or memory, of which packing wastes some
+
+    def padded(self, share: float) -> "Row":
+        return self._replace(need=self.need * (1 + share * self.divisible))
 
 
 class Relaxation(NamedTuple):
-    chosen: Floats  # from 0 to 1, by node
-    reduced_costs: Floats  # what each node costs beyond the worth of its supplies
+    counts: Floats
+    reduced_costs: Floats  # what each column costs beyond the worth of its supplies
     bound: float
 
 
-def relax(supply: Floats, need: Floats, costs: Floats) -> Relaxation:
-    """`supply` is [row, node]. A need beyond all supply is cut down to it."""
-    need = np.minimum(need, supply.sum(1))
-    supply = supply[need > 0] / need[need > 0, None]
-    if not supply.size:
-        return Relaxation(np.zeros(len(costs)), costs, 0)
-    scale = max(costs.max(), 1e-9)
-    solver = pywraplp.Solver.CreateSolver("GLOP")
-    rows = [solver.Constraint(len(costs) * (1 - 1e-9), solver.infinity()) for _ in supply]
-    # Nodes of one shape share a column, which keeps the program sparse.
-    shapes, shape_of = np.unique(supply.T, axis=0, return_inverse=True)
-    sums = []
-    for shape in shapes * len(costs):
-        total = solver.NumVar(0, solver.infinity(), "")
-        for row in np.flatnonzero(shape).tolist():
-            rows[row].SetCoefficient(total, shape[row])
-        sums.append(solver.Constraint(0, 0))
-        sums[-1].SetCoefficient(total, -1)
-    chosen = [solver.NumVar(0, 1, "") for _ in costs]
-    for share, shape, cost in zip(chosen, shape_of.tolist(), costs.tolist(), strict=True):
-        sums[shape].SetCoefficient(share, 1)
-        solver.Objective().SetCoefficient(share, cost / scale)
-    if solver.Solve() != solver.OPTIMAL:
-        return Relaxation(np.ones(len(costs)), -costs, 0)
-    # Any prices that are not negative give a valid bound, whatever the solver's tolerances.
-    prices = np.array([max(0, row.dual_value()) for row in rows]) * scale * len(costs)
-    reduced = costs - prices @ supply
-    bound = prices.sum() + np.minimum(0, reduced).sum()
-    return Relaxation(np.array([share.solution_value() for share in chosen]), reduced, bound)
+class Choice(NamedTuple):
+    counts: Ints | None  # None if none were found in time
+    bound: float  # no choice costs less; infinite if there is none
 
 
-def choose(
-    supply: Floats, need: Floats, costs: Floats, clock: Clock
-) -> tuple[NDArray[np.bool_] | None, float]:
-    """Return whole nodes, if any were found in time, and a bound. `costs` are whole numbers."""
-    need = np.minimum(need, supply.sum(1))
-    # Supplies round up, which keeps the bound valid.
-    steps = np.ceil(np.minimum(1, supply[need > 0] / need[need > 0, None]) * _STEPS)
-    columns = np.vstack([steps, costs]).T.astype(np.int64)
-    kinds, kind_of, sizes = np.unique(columns, axis=0, return_inverse=True, return_counts=True)
-    model = CpModel()
-    counts = [model.new_int_var(0, size, "") for size in sizes.tolist()]
-    *rows, prices = kinds.T.tolist()
-    for row in rows:
-        model.add(LinearExpr.weighted_sum(counts, row) >= min(_STEPS, int(np.dot(row, sizes))))
-    model.minimize(LinearExpr.weighted_sum(counts, prices))
-    solver = new_solver(0)
-    solver.parameters.linearization_level = 2
-    solver.parameters.cp_model_presolve = False
-    if run(solver, model, clock) not in FOUND:
-        return None, 0
-    chosen = np.zeros(len(costs), dtype=bool)
-    for kind, count in enumerate(counts):
-        chosen[np.flatnonzero(kind_of == kind)[: solver.value(count)]] = True
-    return chosen, solver.best_objective_bound
+@dataclass(frozen=True, eq=False)
+class Covering:
+    """Prices and bounds count only the nodes beyond `least`. A need is cut down to all supply."""
+
+    rows: Sequence[Row]
+    prices: Floats
+    least: Floats
+    most: Floats
+
+    @cached_property
+    def _shares(self) -> Floats:
+        """[row, column]: the share that one more node supplies of what `least` leaves uncovered."""
+        supply = np.array([row.supply for row in self.rows], dtype=np.float64)
+        supply = supply.reshape(len(self.rows), len(self.prices))
+        short = np.array([row.need for row in self.rows]) - supply @ self.least
+        spare = np.minimum(self.most - self.least, _MOST_OF_AN_OFFER)
+        short = np.minimum(short, supply @ spare)
+        # No whole node can supply more than all that is needed.
+        shares: Floats = np.minimum(1, supply[short > 0] / short[short > 0, None])
+        return shares
+
+    def covers(self, counts: Ints) -> bool:
+        return bool((self._shares @ (counts - self.least) >= 1 - _TOLERANCE).all())
+
+    def enough(self) -> Floats:
+        """Return how many of each column would cover, alone, every row that it adds to."""
+        alone = np.ceil(1 / np.where(self._shares > 0, self._shares, np.inf)).max(0, initial=0)
+        enough: Floats = np.minimum(self.most, self.least + np.minimum(alone, _MOST_OF_AN_OFFER))
+        return enough
+
+    @cached_property
+    def relaxation(self) -> Relaxation:
+        shares, spare = self._shares, self.most - self.least
+        if not shares.size:
+            return Relaxation(self.least, self.prices, 0)
+        columns = np.flatnonzero(spare)
+        size, scale = len(columns), max(self.prices[columns].max(), _TOLERANCE)
+        solver = pywraplp.Solver.CreateSolver("GLOP")
+        rows = [solver.Constraint(size * (1 - _TOLERANCE), solver.infinity()) for _ in shares]
+        # Nodes of one shape share a variable, which keeps the program sparse.
+        shapes, shape_of = np.unique(shares.T[columns], axis=0, return_inverse=True)
+        sums = []
+        for shape in shapes * size:
+            total = solver.NumVar(0, solver.infinity(), "")
+            for row in np.flatnonzero(shape).tolist():
+                rows[row].SetCoefficient(total, shape[row])
+            sums.append(solver.Constraint(0, 0))
+            sums[-1].SetCoefficient(total, -1)
+        added = [solver.NumVar(0, most, "") for most in spare[columns].tolist()]
+        for count, shape, price in zip(added, shape_of, self.prices[columns], strict=True):
+            sums[shape].SetCoefficient(count, 1)
+            solver.Objective().SetCoefficient(count, price / scale)
+        if solver.Solve() != solver.OPTIMAL:
+            return Relaxation(self.enough(), np.zeros(len(spare)), 0)
+        counts = self.least.copy()
+        counts[columns] += [count.solution_value() for count in added]
+        # Any duals that are not negative give a valid bound, whatever the solver's tolerances.
+        duals = np.array([max(0, row.dual_value()) for row in rows]) * scale * size
+        reduced = self.prices - duals @ shares
+        bound = duals.sum() + np.minimum(0, reduced) @ (self.enough() - self.least)
+        return Relaxation(counts, reduced, bound * (1 - _TOLERANCE))
+
+    def rounded(
+        self, marginal: Mask, clock: Clock, constraints: Sequence[Constraint] = (), gap: float = 0
+    ) -> Ints | None:
+        """Follow the linear program, but decide its fractions and `marginal` in whole numbers.
+
+        The linear program does not know the `constraints`, so with them it fixes no column.
+        """
+        counts = self.relaxation.counts
+        above = np.ceil(counts - _WHOLE)
+        marginal = marginal | (above > counts + _WHOLE)
+        least = np.where(marginal, np.maximum(self.least, above - _SWING), above)
+        most = np.where(marginal, self.enough(), above)
+        if constraints:
+            most += marginal * _SWING
+            return self.solve(self.least, np.minimum(most, self.most), clock, constraints, gap)[0]
+        found = self.solve(least, most, clock, gap=gap).counts
+        better = found is not None and self.prices @ found < self.prices @ above
+        return found if better else above.astype(np.int64)
+
+    def solve(
+        self,
+        least: Floats,
+        most: Floats,
+        clock: Clock,
+        constraints: Sequence[Constraint] = (),
+        gap: float = 0,
+    ) -> Choice:
+        """Choose whole nodes within narrower, finite counts. Prices are rounded to integers."""
+        columns = np.flatnonzero(most > least)
+        spare = (most - least)[columns].astype(np.int64)
+        short = 1 - _TOLERANCE - self._shares @ (least - self.least)
+        shares = np.minimum(1, self._shares[short > 0][:, columns] / short[short > 0, None])
+        # Supplies round up, which keeps the bound valid.
+        table = np.vstack([np.ceil(shares * STEPS), self.prices[columns].round()]).T
+        # Equal columns share a variable, unless a further constraint may tell them apart.
+        kind_of = np.arange(len(columns))
+        if not constraints:
+            table, kind_of = np.unique(table, axis=0, return_inverse=True)
+        model = CpModel()
+        added = [model.new_int_var(0, int(size), "") for size in np.bincount(kind_of, spare)]
+        *rows, prices = table.T.astype(np.int64).tolist()
+        for row in rows:
+            model.add(LinearExpr.weighted_sum(added, row) >= STEPS)
+        model.minimize(LinearExpr.weighted_sum(added, prices))
+        for constrain in constraints:
+            constrain(model, dict(zip(columns.tolist(), added, strict=True)))
+        solver = new_solver(0)
+        solver.parameters.linearization_level = 2
+        solver.parameters.cp_model_presolve = False
+        solver.parameters.relative_gap_limit = gap
+        if (status := run(solver, model, clock)) not in FOUND:
+            return Choice(None, math.inf if status == cp_model.INFEASIBLE else 0)
+        counts, left = least.astype(np.int64), [solver.value(count) for count in added]
+        for column, kind, size in zip(columns, kind_of, spare, strict=True):
+            counts[column] += (taken := min(size, left[kind]))
+            left[kind] -= taken
+        return Choice(counts, solver.best_objective_bound)

@@ -53,11 +53,7 @@ def zone_keys(today: Sequence[Node]) -> list[str]:
 
 
 def list_offers(
-    types: Iterable[InstanceType],
-    zones: Sequence[str],
-    today: Sequence[Node],
-    fee: float,
-    with_spot: bool,
+    types: Iterable[InstanceType], zones: Sequence[str], today: Sequence[Node], fee: float
 ) -> Iterator[Offer]:
     keys = zone_keys(today)
     shared = dict.fromkeys(_OS_KEYS, "linux")
@@ -73,7 +69,7 @@ def list_offers(
             prices[True] = row.spot_price
         for spot, price in prices.items():
             kind = {CAPACITY_TYPE: "spot" if spot else "on-demand"}
-            for zone in zones if with_spot or not spot else ():
+            for zone in zones:
                 if own.zone in (None, zone):
                     every = {**labels, **kind, **dict.fromkeys(keys, zone), **row.labels}
                     yield Offer(row, zone, spot, round(MICRO * (price + fee)), every)

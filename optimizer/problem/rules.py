@@ -17,9 +17,11 @@ from kubeplace.models.topology import Mask
 from kubeplace.optimizer.problem.compiler import compile_cluster
 from kubeplace.optimizer.problem.node_costs import NodeCosts
 from kubeplace.plugins.base import Links, Plugin, Violation, overrides
+from kubeplace.plugins.hints import DomainLimit, Slots
 
 WEIGHT = 1000  # weights are whole thousandths
 UNIT = MICRO * WEIGHT  # so a weighted cost of this much is 1 an hour
+_AMPLE = 2**56  # of a resource: 64 PiB, and sums of a few still fit 64 bits
 
 
 class Refusal(NamedTuple):
@@ -94,6 +96,19 @@ class Rules:
                 domains[topology.key] = np.maximum(topology.array, domains.get(topology.key, -1))
         columns = [array.tolist() for array in domains.values() if array.min() < array.max()]
         return list(zip(*columns, strict=True)) or [()] * len(self.cluster.nodes)
+
+    @cached_property
+    def slots(self) -> list[Slots]:
+        return [slots for hints in self.hints.values() for slots in hints.slots()]
+
+    @cached_property
+    def limits(self) -> list[DomainLimit]:
+        return [limit for hints in self.hints.values() for limit in hints.limits()]
+
+    def free_room(self, placement: Placement) -> NDArray[np.int64]:
+        """[node, resource]. If no rule fits requests, more than all the pods could ask for."""
+        room = self.cluster.room if self.fit else np.full(self.cluster.room.shape, _AMPLE)
+        return room - np.array(placement.used, dtype=np.int64).reshape(room.shape)
 
     def refusal_suffices(self, plugin: Plugin, group: int) -> bool:
         suffices = self.hints[plugin].refusal_suffices

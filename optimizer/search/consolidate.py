@@ -41,7 +41,7 @@ class Consolidator:
         arrays = self.arrays
         wanted = self._admitted(1, keep_placed=False)
         fleet = NodeChoice(arrays, wanted)
-        need, costs = fleet.need * (1 + padding), fleet.costs(self.rng)
+        need, costs = fleet.rows.need * (1 + padding), fleet.costs(self.rng)
         nodes = fleet.choose(need, costs, self._stubborn(), ~self.nobody, clock)
         return self._pack(nodes, wanted, clock)[1] and arrays.commit()
 
@@ -53,7 +53,9 @@ class Consolidator:
             return False
         fleet = NodeChoice(arrays, wanted)
         keep = arrays.in_use()[: arrays.nodes]
-        nodes = fleet.choose(fleet.need * 1.02, fleet.costs(self.rng), keep, ~self.nobody, clock)
+        nodes = fleet.choose(
+            fleet.rows.need * 1.02, fleet.costs(self.rng), keep, ~self.nobody, clock
+        )
         relieved, settled = self._pack(nodes, wanted, clock)
         step_sizes.intake = min(1, step_sizes.intake * 1.5) if relieved else step_sizes.intake / 2
         return settled and arrays.commit()
@@ -90,15 +92,15 @@ class Consolidator:
         return better
 
     def _tighter(self, fleet: NodeChoice, in_use: Mask, among: Mask, bite: float) -> Floats:
-        spare = np.maximum(0, fleet.supply[:, in_use].sum(1) / fleet.need - 1)
+        spare = np.maximum(0, fleet.rows.supply[:, in_use].sum(1) / fleet.rows.need - 1)
         # The rows of the pool itself are those that span it; rows inside it follow their lead.
-        overlap = (fleet.pools.nodes & among).sum(1) / (fleet.pools.nodes | among).sum(1)
-        own = fleet.pool == overlap.argmax()
+        overlap = (fleet.rows.pools & among).sum(1) / (fleet.rows.pools | among).sum(1)
+        own = fleet.rows.pool == overlap.argmax()
         least = spare[own].min(initial=1)
         binding = own & (spare <= 2 * least + 0.03)
         typical = spare[binding].mean() if binding.any() else least
         padding = np.where(binding, spare * (1 - bite), np.minimum(spare, typical * (1 - bite)))
-        tighter: Floats = fleet.need * (1 + padding)
+        tighter: Floats = fleet.rows.need * (1 + padding)
         return tighter
 
     def _stubborn(self) -> Mask:
@@ -117,10 +119,16 @@ class Consolidator:
         fleet = NodeChoice(arrays, np.ones(arrays.items, dtype=bool))
         usable = np.ones(arrays.nodes, dtype=bool)
         usable[list(arrays.cluster.drain)] = False
-        total = fleet.supply[:, usable].sum(1)
-        pressure = np.zeros(len(arrays.resources))
-        np.maximum.at(pressure, fleet.resource, np.minimum(2, fleet.need / np.maximum(1, total)))
-        weight = np.einsum("r,ri->i", pressure**8 / arrays.typical, arrays.size[:, : arrays.items])
+        total = fleet.rows.supply[:, usable].sum(1)
+        pressure = np.zeros(len(arrays.cluster.resources))
+        np.maximum.at(
+            pressure, fleet.rows.resource, np.minimum(2, fleet.rows.need / np.maximum(1, total))
+        )
+        weight = np.einsum(
+            "r,ri->i",
+            pressure[arrays.resources] ** 8 / arrays.typical,
+            arrays.size[:, : arrays.items],
+        )
         pending = arrays.pending[: arrays.items]
         wanted = placed & ~pending if not keep_placed else placed.copy()
         optional = np.flatnonzero(~wanted)
@@ -128,8 +136,12 @@ class Consolidator:
             (~placed[optional], weight[optional], -arrays.priority[optional], ~pending[optional])
         )
         claims = {arrays.group.item(item): item for item in optional.tolist()}
-        sizes = {g: fleet.claim(i) for g, i in claims.items() if self._has_a_node(fleet, i)}
-        left = total - fleet.need + sum(fleet.claim(item) for item in optional.tolist())
+        sizes = {g: fleet.rows.claim(g) for g, i in claims.items() if self._has_a_node(fleet, i)}
+        left = (
+            total
+            - fleet.rows.need
+            + sum(fleet.rows.claim(arrays.group.item(item)) for item in optional.tolist())
+        )
         added = []
         for item in optional[order].tolist():
             claim = sizes.get(arrays.group.item(item))
@@ -174,7 +186,7 @@ class Consolidator:
                 break
             clock.spend(_INSERT_SECONDS)
             if (key := size.tobytes()) not in large_enough:
-                large_enough = {key: (size[:, None] <= capacity).all(0)}
+                large_enough = {key: np.all(size[:, None] <= capacity, axis=0)}
             if not insert(arrays, item, fleet & large_enough[key], overfill=True):
                 enough = False
                 if host == NOWHERE:

@@ -59,7 +59,7 @@ def mend(arrays: PodArrays, clock: Clock) -> None:
         items.sort(
             key=lambda i: (
                 arrays.home[i] == arrays.node[i],
-                -placement.count(arrays.group[i], arrays.node[i]),
+                -placement.count(arrays.group.item(i), arrays.node.item(i)),
             )
         )
         left, misses = violation.excess, 0

@@ -23,7 +23,7 @@ class _Watch(NamedTuple):
 
 class MoveCheck:
     def __init__(self, rules: Rules, banned: Container[Cell]) -> None:
-        self.rules, self.banned = rules, banned
+        self.rules, self.banned, self.max_moves = rules, banned, rules.options.max_moves
         self.soft = [
             p for p in rules.weights if not p.breaks_ties and p not in rules.node_costs.prices
         ]
@@ -76,8 +76,7 @@ class MoveCheck:
         if not self._arrive(placement, steps):
             return None
         added = 0.0
-        limit = self.rules.options.max_moves
-        allowed = limit is None or placement.moves <= limit
+        allowed = self.max_moves is None or placement.moves <= self.max_moves
         if scope and allowed:
             after, new_cost = self._measure(placement, scope, checkers, costers)
             added = (new_cost - cost) / UNIT

@@ -28,7 +28,7 @@ class OverflowRepair:
         self.arrays, self.rng = arrays, rng
         self.fleet = fleet.copy()
         self.fleet[NOWHERE] = True
-        self.targets = np.flatnonzero(fleet & ~arrays.sealed)
+        self.targets = np.flatnonzero(fleet & ~arrays.closed)
         price = arrays.prices[fleet[:-1]].mean() if arrays.prices[fleet[:-1]].any() else 1
         self.unit = _PRICE * price / arrays.typical
         self.weights = np.ones(arrays.free.shape)

@@ -1,19 +1,25 @@
 """Finds a node for one item at a time."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 
 import numpy as np
+from numpy.random import Generator
 
 from kubeplace.models.step import NOWHERE
 from kubeplace.models.topology import Mask
-from kubeplace.optimizer.node_selection.covering import Floats
+from kubeplace.optimizer.node_selection.covering import Floats, Ints
 from kubeplace.optimizer.search.pod_arrays import PodArrays
 
 _BARRED = -1e15
 _DEMOTED = -1e9
 _OVERFLOW = 1e4  # any node where the item fits ranks above every node where it does not
 _MOST_TRIES = 256
-_COSTED_CHOICES = 5
+_COSTED_CHOICES = 5  # nodes whose soft costs are compared; later ones fit worse
+_NO_ROOM = 1e-9  # stands for 0 in a divisor
+_NOISE = 0.85, 1.15  # on a pod's size, so that another try packs in another order
+_CROWDED = 0.25  # replicas for each open node, from which a group with rules runs out of nodes
+_RULED_WEIGHT = 3  # a pod with rules is as hard to place as one so many times its size
 
 
 def overflow(arrays: PodArrays, item: int) -> Floats:
@@ -81,6 +87,51 @@ def insert(
             if len(choices) == _COSTED_CHOICES or cost <= 0:
                 break
     return bool(choices) and arrays.shift([(item, min(choices)[-1])])
+
+
+def hardest_first(arrays: PodArrays, rng: Generator) -> list[list[int]]:
+    """Return the items that have no node, group by group, in the order to place them in."""
+    rules, cluster = arrays.rules, arrays.cluster
+    waiting: dict[int, list[int]] = defaultdict(list)
+    for item in arrays.on[NOWHERE]:
+        waiting[arrays.group.item(item)].append(item)
+    terms = {term for group in waiting for term in cluster.pod(group).spec.affinity}
+    partners = {group for term in terms for group in cluster.matching_term(term)}
+    room = -snugness(arrays, 0)[:-1] + _NO_ROOM
+    hardness = {}
+    for group, items in waiting.items():
+        nodes = (arrays.allowed[arrays.mask[items[0]]] & (overflow(arrays, items[0]) == 0))[:-1]
+        ruled = rules.refusers(group) != [rules.fit]
+        size = arrays.volume[items[0]] / (room[nodes].sum() + _NO_ROOM) * rng.uniform(*_NOISE)
+        together = group in partners or bool(cluster.pod(group).spec.affinity)
+        crowded = ruled and len(items) > _CROWDED * nodes.sum()
+        hardness[group] = together, crowded, size * (_RULED_WEIGHT if ruled else 1)
+    return [waiting[group] for group in sorted(waiting, key=hardness.__getitem__, reverse=True)]
+
+
+def insert_replicas(
+    arrays: PodArrays, items: list[int], among: Mask, quota: Ints | None = None
+) -> bool:
+    """Place items of one group while they go in, and take them off the list and off `quota`.
+
+    Returns whether any went in. Nodes on which the group has a limit, as on spot, come first, since
+    few other pods can fill them.
+    """
+    count, among = len(items), among.copy()
+    first = arrays.limited_on.get(arrays.group.item(items[0]), 0) if items else 0
+
+    def prefer(arrays: PodArrays, item: int) -> Floats:
+        # An alignment is at most the item's volume.
+        bonus = first if quota is None else first + quota
+        scores: Floats = alignment(arrays, item) + arrays.volume[item] * bonus
+        return scores
+
+    while items and insert(arrays, items[-1], among, prefer):
+        node = arrays.node[items.pop()]
+        if quota is not None:
+            quota[node] -= 1
+            among[node] = quota[node] > 0
+    return len(items) < count
 
 
 def insert_or_open(arrays: PodArrays, item: int, fleet: Mask) -> bool:

@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Callable, Sequence
+from functools import cached_property
 
 import numpy as np
-from numpy.typing import NDArray
 
 from kubeplace.models.placement import Cell, Change, Placement
 from kubeplace.models.step import NOWHERE, CompiledStep
+from kubeplace.models.topology import Mask
 from kubeplace.optimizer.node_selection.covering import Floats, Ints
 from kubeplace.optimizer.problem.objective import Evaluator
 from kubeplace.optimizer.problem.rules import UNIT
@@ -29,11 +30,12 @@ class PodArrays:
         move_check: MoveCheck,
         placement: Placement,
         on_commit: Callable[[Change], None],
+        with_pinned: bool = False,
     ) -> None:
         self.evaluator, self.move_check, self.placement = evaluator, move_check, placement
         self.rules, self.cluster = evaluator.rules, evaluator.rules.cluster
         self.nodes = len(self.cluster.nodes)
-        self._list_items()
+        self._list_items(with_pinned)
         self._measure()
         self._index_masks()
         self.move_cost = self.rules.move_cost / UNIT
@@ -47,10 +49,10 @@ class PodArrays:
         ]
         self._start: dict[int, int] = {}  # where each item that has moved was at the last commit
 
-    def _list_items(self) -> None:
+    def _list_items(self, with_pinned: bool) -> None:
         placement, rows = self.placement, []
         for number, group in enumerate(self.cluster.groups):
-            if group.movable and group.blocks_scale_down:
+            if (group.movable or (with_pinned and not group.pending)) and group.blocks_scale_down:
                 cells, origin = placement.nodes_of[number], group.origin
                 left = [n for n, count in origin.items() for _ in range(count - cells.get(n, 0))]
                 for node, count in (*cells.items(), (NOWHERE, placement.unassigned.get(number, 0))):
@@ -62,7 +64,8 @@ class PodArrays:
                     ]
         self.items = len(rows)
         rows += [(0, node, node) for node in range(self.nodes)]
-        self.group, self.node, self.home = np.array(rows, dtype=np.int64).T.copy()
+        table = np.array(rows, dtype=np.int64).reshape(-1, 3)
+        self.group, self.node, self.home = (table[:, column].copy() for column in range(3))
         self.on: list[dict[int, None]] = [{} for _ in range(self.nodes + 1)]
         for item, node in enumerate(self.node[: self.items].tolist()):
             self.on[node][item] = None
@@ -74,13 +77,13 @@ class PodArrays:
         cluster = self.cluster
         requests = cluster.requests[self.group].astype(np.float64)
         requests[self.items :] = 0
-        free = (cluster.room - np.array(self.placement.used)).astype(np.float64)
+        free = self.rules.free_room(self.placement).astype(np.float64)
         for node, nominees in cluster.nominated.items():
             for nominee in nominees:
                 free[node] -= cluster.requests[nominee] * self.placement.unassigned.get(nominee, 0)
         self.resources = np.flatnonzero(requests.any(0))
         # A node that is over its room takes nothing, and counts as just full.
-        self.sealed = np.append(
+        self.closed = np.append(
             (free[:, self.resources] < 0).any(1) | (free[:, :2] < 0).any(1), False
         )
         free = np.vstack([np.maximum(0, free), np.full(free.shape[1], _AMPLE)])
@@ -103,12 +106,22 @@ class PodArrays:
             mask, pending = self.rules.mask(group), groups[group].pending
             by_group[group] = numbers.setdefault((id(mask), pending), len(rows))
             if by_group[group] == len(rows):
-                rows.append(np.append(mask, pending) & ~self.sealed)
+                rows.append(np.append(mask, pending) & ~self.closed)
         self.allowed = np.array(rows)  # [mask, node]
         self.mask = by_group[self.group]
         self.mask[self.items :] = 0
 
-    def in_use(self) -> NDArray[np.bool_]:
+    @cached_property
+    def limited_on(self) -> dict[int, Mask]:
+        """By group, the nodes on which it has a limit that it has not on the others."""
+        return {
+            group: np.append(limit.counted.topology.labelled, False)
+            for limit in self.rules.limits
+            if not limit.above_emptiest and len(limit.counted.topology.members) == 1
+            for group in limit.groups
+        }
+
+    def in_use(self) -> Mask:
         return self._in_use.copy()
 
     def capacity(self) -> Floats:
@@ -138,6 +151,12 @@ class PodArrays:
             self._start.setdefault(item, self.node.item(item))
             self._record(item, target)
         return True
+
+    def unassign(self, item: int) -> None:
+        """Take an item off its node, whatever the rules say."""
+        self.placement.add(self.group.item(item), self.node.item(item), -1)
+        self._start.setdefault(item, self.node.item(item))
+        self._record(item, NOWHERE)
 
     def soft_cost(self, item: int, target: int) -> float | None:
         """Return what a move would add to the soft costs, or None if a twin objects."""

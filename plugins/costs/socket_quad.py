@@ -125,7 +125,13 @@ class SocketQuadPlugin(Plugin):
         yield Slots(self.tracked.groups, self.args.max_pods)
 
     def hints(self) -> Hints:
-        return Hints(slots=self.slots, blockers=self.blockers, refusal_suffices=True, exact=True)
+        return Hints(
+            slots=self.slots,
+            blockers=self.blockers,
+            refusal_suffices=True,
+            ignores_node_labels=True,
+            exact=True,
+        )
 
     def encode(self, fragment: Fragment) -> None:
         for node, cells in fragment.cells(self.tracked).items():

@@ -49,7 +49,7 @@ class NodeAffinity(Plugin):
                     yield Violation((group, node), subject, reason, count, (group,), (node,))
 
     def hints(self) -> Hints:
-        return Hints(refusal_suffices=True, exact=True)
+        return Hints(refusal_suffices=True, ignores_node_labels=True, exact=True)
 
     def encode(self, fragment: Fragment) -> None:
         for group, counts in fragment.groups.items():

@@ -56,7 +56,9 @@ class NodeResourcesFit(Plugin):
                     yield Violation((node, resource), subject, reason, 1, groups, (node,))
 
     def hints(self) -> Hints:
-        return Hints(fits_requests=True, refusal_suffices=True, exact=True)
+        return Hints(
+            fits_requests=True, refusal_suffices=True, ignores_node_labels=True, exact=True
+        )
 
     def encode(self, fragment: Fragment) -> None:
         for node, counts in fragment.nodes.items():

@@ -171,7 +171,13 @@ class NodeVolumeLimits(Plugin):
                     yield Slots(groups, most)
 
     def hints(self) -> Hints:
-        return Hints(slots=self.slots, blockers=self.blockers, refusal_suffices=True, exact=True)
+        return Hints(
+            slots=self.slots,
+            blockers=self.blockers,
+            refusal_suffices=True,
+            ignores_node_labels=True,
+            exact=True,
+        )
 
     def encode(self, fragment: Fragment) -> None:
         for driver in self.drivers:

@@ -129,6 +129,7 @@ class PodAffinity(Plugin):
             blockers=self.blockers,
             counted=self.counted,
             refusal_suffices=lambda group: group not in self.wanted_by,
+            ignores_node_labels=True,
             exact=True,
         )
 

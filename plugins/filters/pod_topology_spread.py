@@ -9,7 +9,7 @@ from kubeplace.models.selectors import Selector
 from kubeplace.models.topology import FEW_DOMAINS, Mask, Topology
 from kubeplace.plugins.base import Links, Plugin, Violation
 from kubeplace.plugins.fragment import Expr, Fragment
-from kubeplace.plugins.hints import Blockers, Hints, Share, Slots
+from kubeplace.plugins.hints import Blockers, DomainLimit, Hints, Share, Slots
 from kubeplace.plugins.shared.spread_domains import (
     SpreadRule,
     domains_of,
@@ -154,15 +154,22 @@ class PodTopologySpread(Plugin):
         # An emptied node is still a domain, which holds the smallest count at 0.
         for rule in self.rules:
             if len(rule.counted.topology.members) > FEW_DOMAINS:
-                yield Slots(rule.owners.groups & rule.counted.groups, rule.spread.max_skew)
+                groups = rule.owners.groups & rule.counted.groups
+                yield Slots(groups, rule.spread.max_skew, beside_empty_nodes=True)
+
+    def limits(self) -> Iterator[DomainLimit]:
+        for rule in self.rules:
+            yield DomainLimit(rule.owners.groups, rule.counted, rule.spread.max_skew, True)
 
     def hints(self) -> Hints:
         return Hints(
             shares=self.shares,
             slots=self.slots,
+            limits=self.limits,
             blockers=self.blockers,
             counted=self.counted,
             refusal_suffices=self.refusal_suffices,
+            ignores_node_labels=True,
             exact=True,
         )
 

@@ -69,7 +69,9 @@ class SharedClaims(IndexedPlugin[str]):
 
     def hints(self) -> Hints:
         # Running sharers are never victims.
-        return Hints(blockers=lambda *_: (), refusal_suffices=True, exact=True)
+        return Hints(
+            blockers=lambda *_: (), refusal_suffices=True, ignores_node_labels=True, exact=True
+        )
 
     def encode(self, fragment: Fragment) -> None:
         for claim in self.touched(fragment.groups):

@@ -95,7 +95,13 @@ class Exclusion(Plugin):
                 yield Slots(rule.owners.groups, 1)
 
     def hints(self) -> Hints:
-        return Hints(slots=self.slots, blockers=self.blockers, refusal_suffices=True, exact=True)
+        return Hints(
+            slots=self.slots,
+            blockers=self.blockers,
+            refusal_suffices=True,
+            ignores_node_labels=True,
+            exact=True,
+        )
 
     def encode(self, fragment: Fragment) -> None:
         for number in self._touched(fragment.groups):

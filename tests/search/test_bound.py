@@ -3,7 +3,7 @@ import pytest
 
 from kubeplace.models.cluster import MICRO
 from kubeplace.optimizer.node_selection.bound import lower_bound
-from kubeplace.optimizer.node_selection.covering import relax
+from kubeplace.optimizer.node_selection.covering import Covering, Row
 from tests import builders as b
 
 PIN = {"kubeplace/pinned": "true"}
@@ -12,8 +12,9 @@ ON_DATA = {"nodeSelector": {"pool": "data"}, "tolerations": [{"operator": "Exist
 
 
 def test_the_relaxation_buys_the_cheapest_room_first():
-    found = relax(np.array([[4.0, 4.0, 8.0]]), np.array([10.0]), np.array([1.0, 3.0, 4.0]))
-    assert found.chosen == pytest.approx([1, 0, 0.75])
+    rows = [Row(np.array([4.0, 4.0, 8.0]), 10)]
+    found = Covering(rows, np.array([1.0, 3.0, 4.0]), np.zeros(3), np.ones(3)).relaxation
+    assert found.counts == pytest.approx([1, 0, 0.75])
     assert found.bound == pytest.approx(4)
 
 

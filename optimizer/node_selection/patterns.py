@@ -12,9 +12,8 @@ from numpy.random import Generator
 from ortools.linear_solver import pywraplp
 from ortools.sat.python import cp_model
 
-from kubeplace.optimizer.capacity_planning.demand_rows import Floats
-from kubeplace.optimizer.capacity_planning.offer_fit import Amounts
 from kubeplace.optimizer.combiner.solving import FOUND, new_solver, run
+from kubeplace.optimizer.node_selection.covering import Floats, Ints
 from kubeplace.optimizer.problem.clock import Clock
 
 _FRUITLESS_ROUNDS = 3
@@ -34,9 +33,7 @@ class Load(NamedTuple):
 class Patterns:
     """An item is a kind of pod, and a bin a kind of node. `most` is [bin, item]."""
 
-    def __init__(
-        self, sizes: Amounts, demand: Amounts, rooms: Amounts, prices: Floats, most: Amounts
-    ) -> None:
+    def __init__(self, sizes: Ints, demand: Ints, rooms: Ints, prices: Floats, most: Ints) -> None:
         wanted = sizes.any(0)
         self.sizes, self.rooms = sizes[:, wanted], rooms[:, wanted]
         self.demand, self.prices, self.most = demand, np.maximum(prices, 1), most
@@ -105,7 +102,7 @@ class Patterns:
         return taken
 
     def _relax(
-        self, demand: Amounts, rounds: int, rng: Generator, clock: Clock
+        self, demand: Ints, rounds: int, rng: Generator, clock: Clock
     ) -> tuple[dict[Load, float], Floats]:
         """Return how often each load is used, and what each item is worth in money."""
         solver = pywraplp.Solver.CreateSolver("GLOP")
@@ -149,7 +146,7 @@ class Patterns:
                 add(found)
         return {}, np.zeros(len(demand))
 
-    def _greedy(self, values: Floats, demand: Amounts, rng: Generator, noise: float) -> list[Load]:
+    def _greedy(self, values: Floats, demand: Ints, rng: Generator, noise: float) -> list[Load]:
         """Fill every bin at once, each time with what gives most for the room that is left."""
         items = ((demand > 0) & (values > 0)).nonzero()[0]
         allowed, all_sizes = np.minimum(self.most, demand)[:, items], self.sizes[items]
@@ -174,7 +171,7 @@ class Patterns:
         best = np.argsort(-gains, kind="stable")[:_NEW_LOADS].tolist()
         return [Load(b, tuple(loads[b].tolist())) for b in best if gains[b] > 1 + 1e-4]
 
-    def _most_value(self, number: int, values: Amounts, clock: Clock) -> float:
+    def _most_value(self, number: int, values: Ints, clock: Clock) -> float:
         """Return a bound on the value in one bin. A load worth more than its price is kept."""
         most = np.minimum(self.most[number], self.demand) * (values > 0)
         items, room = most.nonzero()[0], self.rooms[number]

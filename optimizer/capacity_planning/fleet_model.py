@@ -1,0 +1,100 @@
+"""States what every fleet has to meet before a pod is placed, as one choice among the offers."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from kubeplace.models.node import HOSTNAME
+from kubeplace.models.pod import Pod
+from kubeplace.models.topology import Mask
+from kubeplace.optimizer.capacity_planning.offer_fit import OfferFit, fitting
+from kubeplace.optimizer.capacity_planning.outages import FleetChecker
+from kubeplace.optimizer.node_selection.domain_rows import DomainRows
+from kubeplace.optimizer.node_selection.offer_choice import OfferChoice, SpareRow
+from kubeplace.optimizer.node_selection.offers import Offer
+from kubeplace.plugins.hints import DomainLimit
+
+
+class FleetModel:
+    def __init__(self, checker: FleetChecker, fit: OfferFit) -> None:
+        compiler, survive = checker.compiler, checker.survive
+        self.checker, self.fit = checker, fit
+        # If nothing depends on zones, one stands for all, and the nodes are divided afterwards.
+        zonal = fit.zonal or survive == "zone"
+        self.zoneless = fit.symmetric and fit.complete and not zonal
+        self.offers = [o for o in fit.offers if not self.zoneless or o.zone == fit.zones[0]]
+        rules = self.rules = compiler.rules(compiler.buy(self.offers), checker.spread_pods)
+        self.free = rules.free_room(rules.origin)
+        nodes = rules.cluster.nodes
+        self._masks = {
+            number: fitting(rules, self.free, number)
+            for number, group in enumerate(rules.cluster.groups)
+            if group.pending or (group.blocks_scale_down and survive == "zone")
+        }
+        # One node stands for all of its offer here, so only limits on whole offers carry over.
+        spot = np.array([node.is_spot for node in nodes], dtype=bool)
+        zonal_limits = [x for x in rules.limits if x.counted.topology.key in compiler.zone_keys]
+        spot_limits = [x for x in rules.limits if _is_on(spot, x) and x not in zonal_limits]
+        self.limits = zonal_limits + spot_limits
+        self.slots = [slots for slots in rules.slots if not slots.beside_empty_nodes]
+        rows = [*self.demand(checker.pods, self.limits).rows(self.slots)]
+        for outage in checker.outages(compiler.buy(self.offers)) if survive == "zone" else ():
+            lost = np.array([node.zone == outage.name for node in nodes], dtype=bool)
+            limits = spot_limits if checker.stranded.get(outage.name) else self.limits
+            rows += self.demand(checker.pods_after(outage), limits, lost).rows(self.slots)
+        spare = self._spare_rows() if survive == "node" else ()
+        max_types = compiler.options.max_types
+        self.choice = OfferChoice(len(compiler.kept), self.offers, rows, max_types, spare=spare)
+
+    def demand(
+        self, pods: Iterable[Pod], limits: Iterable[DomainLimit], lost: Mask | None = None
+    ) -> DomainRows:
+        replicas = Counter(self.rules.cluster.group_number[pod.key] for pod in pods)
+        return DomainRows(self.rules.cluster, self.free, replicas, self._masks, limits, lost)
+
+    def _spare_rows(self) -> Iterator[SpareRow]:
+        exempt = {pod for stranded in self.checker.stranded.values() for pod in stranded}
+        pods = [pod for pod in self.checker.pods if pod.key not in exempt]
+        outright = [limit for limit in self.limits if not limit.above_emptiest]
+        yield from map(SpareRow, self.demand(pods, outright).rows(self.slots))
+        # A zone that loses its only node is no domain of a spread any more.
+        spreads = [x for x in self.limits if x.above_emptiest and x.counted.topology.labelled.all()]
+        for row in self.demand(pods, spreads).rows() if spreads else ():
+            zones = spreads[0].counted.topology.array
+            if len(supplying := np.unique(zones[row.supply > 0])) == 1:
+                yield SpareRow(row, unless_alone=zones == supplying[0])
+
+    def fewer_nodes_fail_too(self) -> bool:
+        """Whether no part of a fleet works if the fleet does not.
+
+        A further node can hurt: as a further domain of a spread, or by the daemons that it brings.
+        """
+        compiler = self.checker.compiler
+        settled = () if self.checker.survive else compiler.zone_keys  # by minDomains
+        return self.fit.complete and not any(
+            limit.counted.topology.key not in settled
+            if limit.above_emptiest
+            else compiler.demand.daemons and limit.counted.topology.key != HOSTNAME
+            for limit in self.rules.limits
+        )
+
+    def balanced(self, offers: list[Offer]) -> list[Offer]:
+        """Even out the zones, which leaves pods the most choice, if the rows still hold."""
+        if not self.fit.symmetric:
+            return offers
+        balanced = self.fit.balanced(offers)
+        return balanced if self.zoneless or self.choice.covers(balanced) else offers
+
+    def covers(self, offers: list[Offer]) -> bool:
+        if self.zoneless:
+            first = {offer: self.fit.in_zone(offer)[self.fit.zones[0]] for offer in {*offers}}
+            offers = [first[offer] for offer in offers]
+        return self.choice.covers(offers)
+
+
+def _is_on(nodes: Mask, limit: DomainLimit) -> bool:
+    """Whether the limit is one on all these nodes together."""
+    topology = limit.counted.topology
+    single = len(topology.members) == 1 and topology.key != HOSTNAME and not limit.above_emptiest
+    return single and np.array_equal(topology.labelled, nodes)

@@ -1,0 +1,147 @@
+"""Linear conditions that any choice of nodes for some pods has to meet. They ignore packing."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from itertools import chain
+
+import numpy as np
+
+from kubeplace.models.cluster import CPU, MEMORY, Cluster
+from kubeplace.models.topology import Mask
+from kubeplace.optimizer.node_selection.covering import Floats, Ints, Row
+from kubeplace.plugins.hints import Share, Slots
+
+# Only the largest of each kind get rows, which keeps the programs quick and the bound valid.
+_MOST_POOLS, _MOST_SIZES, _MOST_SLOT_ROWS = 64, 60, 16
+_MOST_COMPARISONS = 2 * 10**7  # of a request with a node's size: about a tenth of a second
+
+
+class DemandRows:
+    """A pool is a set of nodes that some pods are confined to. It needs room for all of them.
+
+    `demand` has each group once, with the nodes that it may use. Each list of `shares` confines
+    some of those replicas further. `room` is [node, resource]. With `by_size`, a node that is too
+    small for a pod is not in its pool.
+    """
+
+    def __init__(
+        self,
+        cluster: Cluster,
+        room: Floats,
+        demand: Sequence[Share],
+        shares: Sequence[Sequence[Share]] = (),
+        by_size: bool = False,
+        requests: Ints | None = None,
+    ) -> None:
+        self.room, self.shares = room, shares
+        self.requests = cluster.requests if requests is None else requests
+        self.demand = {share.group: share for share in demand}
+        self._entry = {group: number for number, group in enumerate(self.demand)}
+        entries = [*demand, *chain.from_iterable(shares)]
+        sizes = self.requests[[entry.group for entry in entries]].astype(np.float64)
+        volume = sizes * np.array([entry.replicas for entry in entries])[:, None]
+        self.pools, self._inside = _pools(cluster, entries, sizes, volume, by_size)
+        added = self._inside & ~self._inside[:, [self._entry[entry.group] for entry in entries]]
+        start = len(demand)
+        need = np.einsum("pe,er->pr", self._inside[:, :start], volume[:start])
+        # Two lists of shares may be about the same pods, so only the larger counts.
+        most = np.zeros_like(need)
+        for listed in shares:
+            part = slice(start, start := start + len(listed))
+            most = np.maximum(most, np.einsum("pe,er->pr", added[:, part], volume[part]))
+        # There is a row for each pool and each resource that it needs.
+        self.pool, self.resource = np.nonzero(need + most)
+        self.need: Floats = (need + most)[self.pool, self.resource]
+        self.supply: Floats = self.pools[self.pool] * room.T[self.resource]
+
+    def claim(self, group: int) -> Floats:
+        """By resource row, what one replica adds to the need."""
+        inside = self._inside[self.pool, self._entry[group]]
+        claim: Floats = inside * self.requests[group, self.resource].astype(np.float64)
+        return claim
+
+    def resource_rows(self, need: Floats | None = None) -> list[Row]:
+        divisible = np.isin(self.resource, (CPU, MEMORY))
+        return list(map(Row, self.supply, self.need if need is None else need, divisible))
+
+    def slot_rows(self, limits: Iterable[Slots], with_shares: bool = False) -> list[Row]:
+        """Pods that are limited on each node need that many more nodes."""
+        shares = defaultdict(list)
+        for share in chain.from_iterable(self.shares) if with_shares else ():
+            shares[share.group].append(share)
+        rows: dict[frozenset[int], tuple[int, Collection[Mask]]] = {}
+        for slots in limits:
+            own = [self.demand[group] for group in slots.groups if group in self.demand]
+            for parts in own, *([share] for one in own for share in shares[one.group]):
+                masks = {id(part.nodes): part.nodes for part in parts}
+                count = -(-sum(part.replicas for part in parts) // slots.per_node)
+                if count > rows.get(frozenset(masks), (1,))[0]:
+                    rows[frozenset(masks)] = (count, masks.values())
+        largest = sorted(rows.values(), key=lambda row: -row[0])[:_MOST_SLOT_ROWS]
+        return [Row(np.logical_or.reduce([*masks]) * 1.0, count) for count, masks in largest]
+
+    def size_rows(self) -> Iterator[Row]:
+        """Pods of at least some size take whole places of that size."""
+        groups = np.array([*self.demand], dtype=np.int64)
+        requests = self.requests[groups]
+        sizes = np.unique(requests, axis=0)
+        volumes = (sizes / np.maximum(1, requests.max(0, initial=0))).sum(1)
+        for size in sizes[np.argsort(-volumes, kind="stable")[:_MOST_SIZES]]:
+            larger = groups[(requests >= size).all(1)].tolist()
+            yield Row(self.places(larger), sum(self.demand[group].replicas for group in larger))
+
+    def places(self, groups: Sequence[int]) -> Floats:
+        """Count how many of these groups' pods each node could hold at most."""
+        least = self.requests[list(groups)].min(0)
+        places: Floats = (self.room[:, least > 0] // least[least > 0]).min(1)
+        places *= np.logical_or.reduce([self.demand[group].nodes for group in groups])
+        return places
+
+
+def usable_room(free: Ints, requests: Ints) -> Floats:
+    """Cut each resource down to what pods of these requests could use before another runs out."""
+    free = np.maximum(free, 0)
+    usable = free.astype(np.float64)
+    for resource, asked in enumerate(requests.T):
+        asking = requests[asked > 0]
+        for other in asking.all(0).nonzero()[0].tolist() if len(asking) else ():
+            ratio = np.nextafter((asking[:, resource] / asking[:, other]).max(), np.inf)
+            usable[:, resource] = np.minimum(usable[:, resource], np.ceil(free[:, other] * ratio))
+    return usable
+
+
+def _pools(
+    cluster: Cluster, entries: list[Share], sizes: Floats, volume: Floats, by_size: bool
+) -> tuple[Mask, Mask]:
+    """Return [pool, node], and [pool, entry] for whether the entry is confined to the pool."""
+    shapes, shape_of = np.unique(cluster.allocatable, axis=0, return_inverse=True)
+    by_size = by_size and len(shapes) * len(entries) <= _MOST_COMPARISONS
+    fits = np.ones((len(entries), len(shapes) if by_size else 0), dtype=bool)
+    for resource in range(len(cluster.resources) if by_size else 0):
+        fits &= sizes[:, resource, None] <= shapes[:, resource]
+    masks: dict[int, Mask] = {}  # by their bits
+    known: dict[tuple[int, bytes], int] = {}
+
+    def bits(mask: Mask, fit: Mask) -> int:
+        if (key := (id(mask), fit.tobytes())) not in known:
+            nodes = mask & fit[shape_of] if len(fit) else mask
+            known[key] = int.from_bytes(np.packbits(nodes).tobytes())
+            masks.setdefault(known[key], nodes)
+        return known[key]
+
+    sized = [bits(entry.nodes, fit) for entry, fit in zip(entries, fits, strict=True)]
+    unsized = [bits(entry.nodes, fit[:0]) for entry, fit in zip(entries, fits, strict=True)]
+    number = {key: number for number, key in enumerate(masks)}
+    mask_of = np.array([number[key] for key in sized + unsized], dtype=np.int64)
+    weights = (volume / np.maximum(1, cluster.allocatable.sum(0))).sum(1)
+    largest = np.argsort(-np.bincount(mask_of, np.tile(weights, 2)), kind="stable")
+    keys = [*masks]
+    pools = {keys[n]: masks[keys[n]] for n in largest[:_MOST_POOLS].tolist()}
+    if masks:
+        anywhere = np.logical_or.reduce([*masks.values()])
+        pools[int.from_bytes(np.packbits(anywhere).tobytes())] = anywhere
+    inside = np.array([[not key & ~pool for key in keys] for pool in pools], dtype=bool)
+    return (
+        np.array([*pools.values()], dtype=bool).reshape(len(pools), len(cluster.nodes)),
+        inside.reshape(len(pools), len(keys))[:, mask_of[: len(entries)]],
+    )
