@@ -16,13 +16,17 @@ from kubeplace.optimizer.combiner.solving import FOUND, new_solver, run
 from kubeplace.optimizer.node_selection.covering import Floats, Ints
 from kubeplace.optimizer.problem.clock import Clock
 
-_FRUITLESS_ROUNDS = 3
+_FRUITLESS_ROUNDS = 3  # of greedy loads that find none; each is noisier than the last
+_NOISE, _NOISE_GROWTH = 0.05, 0.1
 _TAIL_ROUNDS, _TAIL_GAIN = 8, 0.001  # the last rounds of column generation gain next to nothing
-_NEW_LOADS = 25  # a round
-_DIVING_ROUNDS = 4
-_EXACT_ROUNDS = 3
-_TRIES, _MOST_REDONE = 12, 20
-_KNAPSACK_SECONDS = 0.05
+_NEW_LOADS, _LEAST_GAIN = 25, 1e-4  # a round; more would slow the linear program for little
+_DIVING_ROUNDS = 4  # few, since a dive solves many programs that differ little
+_EXACT_ROUNDS, _VALUES_SHARE = 3, 0.5  # of valuing the items, and their share of the time left
+_TRIES, _REDONE = 12, (4, 20)  # dives for a cheaper set, and how many loads each chooses anew
+_PRICE_POWER = 0.3  # at most; it varies how much a dive prefers to round up cheap nodes
+_LOADS_A_PICK, _HURRIED_LOADS_A_PICK = 30, 6  # a dive rounds up one in so many loads at once
+_KNAPSACK_SECONDS, _KNAPSACK_GAP = 0.05, 0.002  # a closer bound is not worth its time
+_SOLVE_SECONDS, _LOAD_SECONDS, _CELL_SECONDS = 0.002, 2e-5, 8e-7  # for a counted clock
 
 
 class Load(NamedTuple):
@@ -51,9 +55,8 @@ class Patterns:
         """Value each item. Return the most value that each bin can hold, and that of the demand."""
         best = (np.zeros(len(self.prices)), 0.0)
         for _ in range(_EXACT_ROUNDS):
-            values = np.floor(self._relax(self.demand, 10**6, rng, clock.part(0.5))[1]).astype(
-                np.int64
-            )
+            duals = self._relax(self.demand, math.inf, rng, clock.part(_VALUES_SHARE))[1]
+            values = np.floor(duals).astype(np.int64)
             known, self.values = len(self.loads), values
             held = np.array([self._most_value(b, values, clock) for b in range(len(self.prices))])
             best = max(best, (held, float(values @ self.demand)), key=self._bound)
@@ -70,7 +73,7 @@ class Patterns:
             # The most wasteful of the best loads so far are chosen anew, with a few others.
             wastes = [self.prices[x.bin] - self.values @ x.counts for x in self.best]
             ranks = np.argsort(np.argsort(wastes)) * rng.random(len(wastes)) ** 2
-            kept = np.argsort(ranks)[: max(0, len(ranks) - int(rng.integers(4, _MOST_REDONE)))]
+            kept = np.argsort(ranks)[: max(0, len(ranks) - int(rng.integers(*_REDONE)))]
             found = self._dive([self.best[number] for number in kept.tolist()], rng, clock)
             price = sum(self.prices[load.bin] for load in found)
             if found and price <= self.price:
@@ -91,18 +94,19 @@ class Patterns:
             whole = [load for load, share in shares.items() for _ in range(int(share + 1e-6))]
             # Rounding a share up risks the price of the rest of its node.
             risks = {
-                x: (1 - share) / share * self.prices[x.bin] ** rng.uniform(0, 0.3)
+                x: (1 - share) / share * self.prices[x.bin] ** rng.uniform(0, _PRICE_POWER)
                 for x, share in shares.items()
             }
             surest = sorted(shares, key=risks.__getitem__)
-            for load in whole or surest[: 1 + len(shares) // (30 if clock.left else 6)]:
+            picks = 1 + len(shares) // (_LOADS_A_PICK if clock.left else _HURRIED_LOADS_A_PICK)
+            for load in whole or surest[:picks]:
                 if (counts := np.minimum(load.counts, demand)).any():
                     demand -= counts
                     taken.append(Load(load.bin, tuple(counts.tolist())))
         return taken
 
     def _relax(
-        self, demand: Ints, rounds: int, rng: Generator, clock: Clock
+        self, demand: Ints, rounds: float, rng: Generator, clock: Clock
     ) -> tuple[dict[Load, float], Floats]:
         """Return how often each load is used, and what each item is worth in money."""
         solver = pywraplp.Solver.CreateSolver("GLOP")
@@ -127,11 +131,11 @@ class Patterns:
             (counts > 0).sum(1) == 1
         )
         add([load for load, wanted in zip(known, useful, strict=True) if wanted])
-        clock.spend(0.002 + 2e-5 * len(self.loads))
+        clock.spend(_SOLVE_SECONDS + _LOAD_SECONDS * len(self.loads))
         fruitless, totals = 0, []
         while solver.Solve() == solver.OPTIMAL:
             values = np.maximum(0, [row.dual_value() for row in rows])
-            clock.spend(0.002 + 8e-7 * len(self.prices) * int((demand > 0).sum()))
+            clock.spend(_SOLVE_SECONDS + _CELL_SECONDS * len(self.prices) * int((demand > 0).sum()))
             rounds -= 1
             totals.append(solver.Objective().Value())
             if len(totals) > _TAIL_ROUNDS and totals[-1] > totals[-_TAIL_ROUNDS] * (1 - _TAIL_GAIN):
@@ -139,7 +143,7 @@ class Patterns:
             if rounds < 0 or fruitless >= _FRUITLESS_ROUNDS or not clock.left:
                 used = {load: share.solution_value() for load, share in shares.items()}
                 return {load: share for load, share in used.items() if share > 1e-6}, values
-            found = self._greedy(values, demand, rng, 0.05 + 0.1 * fruitless)
+            found = self._greedy(values, demand, rng, _NOISE + _NOISE_GROWTH * fruitless)
             fruitless = 0 if found else fruitless + 1
             if found:
                 self.loads |= dict.fromkeys(found)
@@ -169,7 +173,7 @@ class Patterns:
         loads[:, items] = counts
         gains = loads @ values / self.prices
         best = np.argsort(-gains, kind="stable")[:_NEW_LOADS].tolist()
-        return [Load(b, tuple(loads[b].tolist())) for b in best if gains[b] > 1 + 1e-4]
+        return [Load(b, tuple(loads[b].tolist())) for b in best if gains[b] > 1 + _LEAST_GAIN]
 
     def _most_value(self, number: int, values: Ints, clock: Clock) -> float:
         """Return a bound on the value in one bin. A load worth more than its price is kept."""
@@ -193,10 +197,10 @@ class Patterns:
         model.maximize(cp_model.LinearExpr.weighted_sum(counts, values[items].tolist()))
         solver = new_solver(0)
         solver.parameters.cp_model_presolve = False
-        solver.parameters.relative_gap_limit = 0.002
+        solver.parameters.relative_gap_limit = _KNAPSACK_GAP
         if run(solver, model, clock.part(1, _KNAPSACK_SECONDS)) not in FOUND:
             return bound
-        if solver.objective_value > self.prices[number] * 1.001:
+        if solver.objective_value > self.prices[number] * (1 + _TAIL_GAIN):
             found = np.zeros(len(values), dtype=np.int64)
             found[items] = [solver.value(count) for count in counts]
             self.loads[Load(number, tuple(found.tolist()))] = None

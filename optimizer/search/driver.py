@@ -24,11 +24,26 @@ from kubeplace.optimizer.waves.incumbent import Incumbent
 
 # By the variables of the whole model: solved at once, or once the heuristics have given it a start.
 _TINY, _SMALL = 400, 3000
-_PADDINGS = (0.015, 0.008, 0.03, 0.005)
-_MOST_STUCK_MOVES = 30  # stuck moves
+_TINY_SHARE, _SMALL_SHARE = 0.6, 0.5  # of the time, for the whole model
+# Shares of the time left, and most seconds: before the whole model, and after its proof.
+_WARM_UP, _AFTER_PROOF, _FURTHER = (0.1, 1.5), (1, 0.3), (0.5, 5)
+_OPENING_SHARE = 0.6
+_PADDINGS = (0.015, 0.008, 0.03, 0.005)  # spare room of each worker's opening, the likeliest first
+# A round is long enough to pay for forking and merging, and short enough to share results often.
+_ROUNDS, _SHORTEST_ROUND, _LONGEST_ROUND, _PODS_A_SECOND = 10, 0.3, 2, 10_000
+_LAST_ROUND, _LEAST_SECONDS = 1.5, 0.02  # the last may be so much longer, to leave no stub
+_SEQUENCING_PAUSE = 10  # times its own length, so that it takes a tenth of the time
+_MOST_MERGED_CELLS = 200  # a larger change of another worker hardly ever still applies
+_MOST_STUCK_MOVES = 30  # beyond, no single move is to blame: there is too little room to park
 _DEADLOCKS_A_GROUP = 3  # after which it is not moved again
-_SECONDS_PER_POD = 3e-4  # what an opening takes, at most
+_OPENING_SECONDS, _SECONDS_PER_POD = 0.3, 3e-4  # what an opening takes, at most
 _SECONDS_PER_STEP = 1.2e-4  # to sequence, name and verify a step, until that has been measured
+_FINISHING = 3.2  # all that, in units of the measured sequencing
+_OUTPUT_SECONDS, _OUTPUT_POD_SECONDS = 0.1, 1e-5  # to describe the plan
+_MOST_GUESSED, _MOST_FOR_OUTPUT = (
+    1 / 3,
+    1 / 8,
+)  # shares of the time, so that short runs still search
 
 
 class _Result(NamedTuple):
@@ -73,29 +88,30 @@ class _Search:
         if self.options.max_moves == 0 and not any(self.score.unplaced):
             self.incumbent.optimum = self.score  # no step is possible
         elif size <= _TINY:
-            done = self._solve_whole(0.6)
+            done = self._solve_whole(_TINY_SHARE)
         if not self.incumbent.optimal and not done:
             self._open()
             if self.deadlocked:  # and now that it is known, without swaps
                 self._return_to_incumbent()
                 self._open()
             if size <= _SMALL:
-                self._improve(self._spare().part(0.1, 1.5))
-                done = self._solve_whole(0.5)
+                self._improve(self._spare().part(*_WARM_UP))
+                done = self._solve_whole(_SMALL_SHARE)
         if not self.incumbent.optimal:
-            # If the best end states cannot be reached, some others may be; a glance finds those.
-            self._improve(self._spare().part(1, 0.3 if done else np.inf))
+            # If the best end states cannot be reached, some others may be; a short search finds those.
+            self._improve(self._spare().part(*_AFTER_PROOF) if done else self._spare())
         if done and size <= _TINY:
-            go_further(self.incumbent, self._spare().part(0.5, 5), self.options.seed)
+            go_further(self.incumbent, self._spare().part(*_FURTHER), self.options.seed)
         return self.incumbent
 
     def _spare(self) -> Clock:
         """The time left, less what it takes to turn the result into a verified plan."""
         if self.clock.counted:
             return self.clock.part()
-        guess = min(_SECONDS_PER_STEP * self.pods, self.clock.left / 3)
-        finishing = 3.2 * self.sequencing_seconds or guess
-        finishing += min(0.1 + 1e-5 * self.pods, self.clock.seconds / 8)
+        guess = min(_SECONDS_PER_STEP * self.pods, self.clock.left * _MOST_GUESSED)
+        finishing = _FINISHING * self.sequencing_seconds or guess
+        output = _OUTPUT_SECONDS + _OUTPUT_POD_SECONDS * self.pods
+        finishing += min(output, self.clock.seconds * _MOST_FOR_OUTPUT)
         return self.clock.part(1, max(0, self.clock.left - finishing))
 
     def _solve_whole(self, share: float) -> bool:
@@ -108,28 +124,30 @@ class _Search:
 
     def _open(self) -> None:
         """Try several first placements, and go on from the best."""
-        clock = self._spare().part(0.6)
+        clock = self._spare().part(_OPENING_SHARE)
         paddings: list[float | None] = list(_PADDINGS)
         if self.options.max_moves is not None:
             paddings.insert(0, None)
         elif not clock.counted and clock.left < _SECONDS_PER_POD * self.pods / 2:
             paddings.insert(1, None)
         if clock.counted:  # even one iteration gives a whole plan
-            clock = Clock(
-                max(clock.left, 0.3 + _SECONDS_PER_POD * self.pods), True, clock.stopped, clock
-            )
+            seconds = max(clock.left, _OPENING_SECONDS + _SECONDS_PER_POD * self.pods)
+            clock = Clock(seconds, True, clock.stopped, clock)
         self._round(
             lambda local_search, n: local_search.open(paddings[n % len(paddings)], clock), clock
         )
         self._sequence()
 
     def _improve(self, clock: Clock) -> None:
-        while (left := min(clock.left, self._spare().left)) > 0.02 and not self._at_bound():
-            # Long enough to pay for forking and merging, and no stub of a round at the end.
-            seconds = max(0.3, min(clock.seconds / 10, 2 + self.pods / 10_000))
+        longest = _LONGEST_ROUND + self.pods / _PODS_A_SECOND
+        seconds = max(_SHORTEST_ROUND, min(clock.seconds / _ROUNDS, longest))
+        while (left := min(clock.left, self._spare().left)) > _LEAST_SECONDS:
+            if self._at_bound():
+                break
             part = clock.part(1, min(left, 2 * seconds))
-            self._round(partial(_improve, left if left < 1.5 * seconds else seconds, part), part)
-            if self.clock.elapsed - self.sequenced_at > 10 * self.sequencing_seconds:
+            length = left if left < _LAST_ROUND * seconds else seconds
+            self._round(partial(_improve, length, part), part)
+            if self.clock.elapsed - self.sequenced_at > _SEQUENCING_PAUSE * self.sequencing_seconds:
                 self._sequence()
         self._sequence()
 
@@ -155,7 +173,7 @@ class _Search:
                 self.placement.apply(change)
         self.score, self.memory = best.score, best.memory
         others = [change for result in results if result is not best for change in result.changes]
-        small = (change for change in others if len(change) < 200 and self._spare().left)
+        small = (c for c in others if len(c) < _MOST_MERGED_CELLS and self._spare().left)
         if sum(self.evaluator.attempt(self.placement, change) for change in small):
             self.score = self.evaluator.score(self.placement) or self.score
 
@@ -182,9 +200,7 @@ class _Search:
     def _learn(self, stuck: list[CompiledStep]) -> None:
         groups = self.rules.cluster.groups
         moves = [step for step in stuck if step.moves]
-        if (
-            len(moves) > _MOST_STUCK_MOVES
-        ):  # no single move is to blame: there is too little room to park
+        if len(moves) > _MOST_STUCK_MOVES:
             self.move_check.has_no_spare_node = np.array([not group.pending for group in groups])
             self.deadlocked = True
             return

@@ -15,9 +15,12 @@ from kubeplace.optimizer.search.packing import (
 from kubeplace.optimizer.search.pod_arrays import PodArrays
 from kubeplace.optimizer.search.swaps import swap_costs
 
-_TRY_SECONDS = 2e-4
-_MEND_TRIES = 10
-_SWAP_PARTNERS, _SWAP_TRIES = 600, 6
+_TRY_SECONDS = 2e-4  # for a counted clock
+_MEND_TRIES = 10  # pods that fail to mend a violation, before it is left to CP-SAT
+_UNUSED_NODE = -1e3  # a score below that of every node in use
+_LEAST_LOAD, _LEAST_MOVES = 1e-3, 0.1  # stand for 0 in a divisor
+_REACH = 1.2  # times --max-moves, since some of the nodes will not empty
+_SWAP_PARTNERS, _SWAP_TRIES = 600, 6  # drawn cheaply in arrays, and then put to the rules
 
 
 def fill(arrays: PodArrays, clock: Clock) -> None:
@@ -27,21 +30,21 @@ def fill(arrays: PodArrays, clock: Clock) -> None:
 
 
 def _fill(arrays: PodArrays, clock: Clock, at_once: bool) -> bool:
-    """Returns False if the judge refused all the pods together."""
+    """Returns False if all the pods together were refused."""
     leaving = arrays.largest_first(
         [i for node in sorted(arrays.cluster.drain) for i in arrays.on[node]]
     )
     waiting = sorted(arrays.on[NOWHERE], key=lambda i: (-arrays.priority[i], arrays.volume[i]))
-    fleet, hopeless, placed = arrays.in_use(), set(), False
+    chosen, hopeless, placed = arrays.in_use(), set(), False
     for item in leaving + waiting:
         key = (arrays.group.item(item), arrays.node.item(item))
         if key not in hopeless and clock.left:
             clock.spend(_TRY_SECONDS)
-            if insert_or_open(arrays, item, fleet) and (at_once or arrays.commit()):
+            if insert_or_open(arrays, item, chosen) and (at_once or arrays.commit()):
                 placed = True
             else:
                 hopeless.add(key)
-                fleet = arrays.in_use()
+                chosen = arrays.in_use()
     return arrays.commit() or not placed
 
 
@@ -73,10 +76,11 @@ def mend(arrays: PodArrays, clock: Clock) -> None:
 def _mend_by(arrays: PodArrays, item: int, clock: Clock) -> bool:
     allowed = arrays.allowed[arrays.mask[item]] & (overflow(arrays, item) == 0)
     allowed[arrays.node[item]] = False
-    scores = np.where(arrays.in_use(), alignment(arrays, item), -np.append(arrays.prices, 0) - 1e3)
+    unused = _UNUSED_NODE - np.append(arrays.prices, 0)
+    scores = np.where(arrays.in_use(), alignment(arrays, item), unused)
     for tries, node in enumerate(ranked(arrays, scores, allowed)):
         clock.spend(_TRY_SECONDS)
-        if arrays.shift([(item, node)]) and arrays.commit():
+        if arrays.move([(item, node)]) and arrays.commit():
             return True
         if tries > 2 * _MEND_TRIES:
             break
@@ -86,14 +90,11 @@ def _mend_by(arrays: PodArrays, item: int, clock: Clock) -> bool:
 def vacate(arrays: PodArrays, clock: Clock) -> None:
     """Empty one node at a time, those first that save most for their load, or for their moves."""
     placement, limit = arrays.placement, arrays.rules.options.max_moves
-    hosts = arrays.node[: arrays.items]
-    at_home = hosts[(hosts != NOWHERE) & (hosts == arrays.home[: arrays.items])]
-    moves = np.bincount(at_home, minlength=arrays.nodes)
-    fleet = arrays.in_use()
-    load = np.bincount(
-        hosts[hosts != NOWHERE], arrays.volume[: arrays.items][hosts != NOWHERE], arrays.nodes
-    )
-    effort = load + 1e-3 if limit is None else moves + 0.1
+    placed = np.flatnonzero(arrays.node[: arrays.items] != NOWHERE)
+    hosts, chosen = arrays.node[placed], arrays.in_use()
+    moves = np.bincount(hosts[hosts == arrays.home[placed]], minlength=arrays.nodes)
+    load = np.bincount(hosts, arrays.volume[placed], arrays.nodes)
+    effort = load + _LEAST_LOAD if limit is None else moves + _LEAST_MOVES
     order = [
         node
         for node in np.argsort(-arrays.prices / effort, kind="stable").tolist()
@@ -101,33 +102,33 @@ def vacate(arrays: PodArrays, clock: Clock) -> None:
     ]
     # Nodes whose turn may come take pods only if no other does.
     last_resort = np.zeros(arrays.nodes + 1, dtype=bool)
-    within_reach = np.cumsum(moves[order]) <= (arrays.items // 2 if limit is None else 1.2 * limit)
-    last_resort[np.array(order, dtype=np.int64)[within_reach]] = True
+    reach = arrays.items // 2 if limit is None else _REACH * limit
+    last_resort[order] = np.cumsum(moves[order]) <= reach
     for node in order:
         if not clock.left:
             return
         if limit is not None and placement.moves + moves[node] > limit:
             continue
-        fleet[node] = False
+        chosen[node] = False
         items = arrays.largest_first(list(arrays.on[node]))
         clock.spend(_TRY_SECONDS * len(items) / 2)
         if not all(
-            insert(arrays, item, fleet & ~last_resort) or insert(arrays, item, fleet)
+            insert(arrays, item, chosen & ~last_resort) or insert(arrays, item, chosen)
             for item in items
         ):
             arrays.undo()
-        fleet[node] = not arrays.commit()
+        chosen[node] = not arrays.commit()
 
 
-def polish(arrays: PodArrays, rng: Generator, clock: Clock) -> None:
+def refine(arrays: PodArrays, rng: Generator, clock: Clock) -> None:
     """Move or swap pods where they fit, to undo a move or to lower a soft cost."""
-    fleet = arrays.in_use()
+    chosen = arrays.in_use()
     hosts, homes = arrays.node[: arrays.items], arrays.home[: arrays.items]
     costly = np.zeros(len(arrays.cluster.groups), dtype=bool)
     if arrays.move_check.soft:
         groups = np.unique(arrays.group[: arrays.items]).tolist()
-        costly[groups] = [bool(arrays.move_check.watch(group).costers) for group in groups]
-    can_go_home = fleet[homes] & (homes != hosts)
+        costly[groups] = [bool(arrays.move_check.concerned(group).costers) for group in groups]
+    can_go_home = chosen[homes] & (homes != hosts)
     worth_trying = (hosts != NOWHERE) & (can_go_home | costly[arrays.group[: arrays.items]])
     for item in rng.permutation(np.flatnonzero(worth_trying)).tolist():
         if not clock.left:
@@ -135,7 +136,7 @@ def polish(arrays: PodArrays, rng: Generator, clock: Clock) -> None:
         clock.spend(_TRY_SECONDS)
         node, home = arrays.node.item(item), arrays.home.item(item)
         partners = np.array(
-            [*arrays.on[home], arrays.items + home] if fleet[home] else [], np.int64
+            [*arrays.on[home], arrays.items + home] if chosen[home] else [], np.int64
         )
         if costly[arrays.group[item]]:
             drawn = rng.integers(arrays.items + arrays.nodes, size=_SWAP_PARTNERS)
@@ -146,12 +147,9 @@ def polish(arrays: PodArrays, rng: Generator, clock: Clock) -> None:
         partners = partners[
             fit & ((arrays.group[partners] != arrays.group[item]) | (partners >= arrays.items))
         ]
-        costs = swap_costs(arrays, np.array([item]), node, partners, fleet)[0]
+        costs = swap_costs(arrays, np.array([item]), node, partners, chosen)[0]
         for column in np.argsort(costs, kind="stable")[:_SWAP_TRIES].tolist():
             partner = partners.item(column)
-            moves = [(item, arrays.node.item(partner))] + [(partner, node)] * (
-                partner < arrays.items
-            )
-            if np.isfinite(costs[column]) and arrays.shift(moves, -costs[column]):
+            if np.isfinite(costs[column]) and arrays.swap(item, partner, -costs[column]):
                 arrays.commit()
                 break

@@ -17,15 +17,20 @@ from kubeplace.optimizer.problem.rules import UNIT
 from kubeplace.optimizer.search import greedy, neighbourhoods
 from kubeplace.optimizer.search.consolidate import Consolidator, StepSizes
 from kubeplace.optimizer.search.move_check import MoveCheck
-from kubeplace.optimizer.search.neighbourhoods import Neighbourhood, Surroundings
+from kubeplace.optimizer.search.neighbourhoods import Neighbourhood, PlacementView
 from kubeplace.optimizer.search.operator_selection import OperatorSelection
 from kubeplace.optimizer.search.pod_arrays import PodArrays
 from kubeplace.optimizer.waves.deadlocks import deadlocks
 
-_TURN_SECONDS = 0.25
-_MODEL_SECONDS = 0.15
-_PREEMPTION_NODES = 128
-_PADDINGS = (0.005, 0.01, 0.02, 0.05, 0.1)
+_TURN_SECONDS, _TURN_GROUP_SECONDS = 0.25, 3e-5  # a turn is short, so that all methods get some
+_MODEL_SECONDS = 0.15  # many small models gain more than a few large ones
+_PREEMPTION_NODES, _PREEMPTION_SECONDS = 128, 1  # as many as one such model solves; a turn
+_PADDINGS = (0.005, 0.01, 0.02, 0.05, 0.1)  # spare room to rebuild with, from tight to easy
+_MEND, _REBUILD, _FILL, _VACATE = 0.4, 0.85, 0.7, 0.9  # an opening's shares of the time left
+# A neighbourhood of size 1. The size settles where six models in ten are proven in their time.
+_BASE_NODES, _NODES, _GROUPS = 2, 3, 24
+_GROWTH, _DECLINE, _SIZES = 1.05, 0.93, (0.4, 3)
+_CALL_SECONDS, _GROUP_SECONDS, _CELL_SECONDS = 0.002, 2e-6, 5e-5  # for a counted clock
 _HIGHER_TIER_GAIN = 1e3  # what a gain in tiers 1 to 4 is worth, in money, when time is shared out
 
 Method = Callable[[Clock], object]
@@ -74,17 +79,19 @@ class LocalSearch:
 
     def score(self) -> Score:
         score = self.evaluator.score(self.placement)
-        assert score is not None, "every change was judged"
+        assert score is not None, "every change was scored"
         return score
 
     def open(self, padding: float | None, clock: Clock) -> None:
-        """Get a first good placement: by fleet, or with no `padding` node by node."""
+        """Get a first good placement: by choosing the nodes, or with no `padding` node by node."""
         if self._any_movable:
-            greedy.mend(self.arrays, clock.part(0.4))
-            rebuilt = padding is not None and self.consolidator.rebuild(padding, clock.part(0.85))
-            greedy.fill(self.arrays, clock.part(0.7))
+            greedy.mend(self.arrays, clock.part(_MEND))
+            rebuilt = padding is not None and self.consolidator.rebuild(
+                padding, clock.part(_REBUILD)
+            )
+            greedy.fill(self.arrays, clock.part(_FILL))
             if not rebuilt and self.rules.node_costs.prices:
-                greedy.vacate(self.arrays, clock.part(0.9))
+                greedy.vacate(self.arrays, clock.part(_VACATE))
 
     def improve(self, seconds: float, clock: Clock) -> None:
         """Start methods for so many seconds. One that is under way may use the rest of `clock`."""
@@ -95,14 +102,17 @@ class LocalSearch:
             name = self.memory.selection.next(shares)
             turn, known = clock.part(), len(self.changes)
             methods[name][1](turn)
-            turn.spend(0.002 + 2e-6 * len(self.groups))
+            turn.spend(_CALL_SECONDS + _GROUP_SECONDS * len(self.groups))
             before, score = score, self.score() if len(self.changes) > known else score
             saving = (before.cost - score.cost) / UNIT
             gain = saving if before[:4] == score[:4] else _HIGHER_TIER_GAIN
             self.memory.selection.report(name, shares, turn.elapsed, gain)
 
     def _methods(self, score: Score) -> dict[str, tuple[float, Method]]:
-        """Name each method that could help now, with its share of time, the most urgent first."""
+        """Name each method that could help now, with its share of time, the most urgent first.
+
+        Shares are only a start: the selection shifts them towards the methods that pay.
+        """
         movable, priced = (
             self._any_movable,
             self._any_movable and bool(self.rules.node_costs.prices),
@@ -116,9 +126,9 @@ class LocalSearch:
             "violation": (2 * broken, partial(self._solve, neighbourhoods.around_violation)),
             "place": (4 * (unassigned and movable), self._place),
             "preempt": (2 * bool(self._preemptors()), self._preempt),
-            "absent": (1 * unassigned, partial(self._solve, neighbourhoods.around_unassigned)),
-            "tighten": ((0.5 if limited else 8) * priced, self._tighten),
-            "polish": (2 * (movable and costly), self._polish),
+            "unassigned": (1 * unassigned, partial(self._solve, neighbourhoods.around_unassigned)),
+            "tighten": ((0.5 if limited else 8) * priced, lambda c: self.consolidator.tighten(c)),
+            "refine": (2 * (movable and costly), self._refine),
             "vacate": (0.2 * priced, self._vacate),
             "rebuild": ((4 if limited else 0.1) * priced, self._rebuild),
             "price": (0.5 * priced, partial(self._solve, neighbourhoods.around_price)),
@@ -127,7 +137,7 @@ class LocalSearch:
         return {name: method for name, method in methods.items() if method[0]}
 
     def _short(self, clock: Clock) -> Clock:
-        return clock.part(1, _TURN_SECONDS + 3e-5 * len(self.groups))
+        return clock.part(1, _TURN_SECONDS + _TURN_GROUP_SECONDS * len(self.groups))
 
     def _mend(self, clock: Clock) -> None:
         greedy.fill(self.arrays, self._short(clock))
@@ -137,11 +147,8 @@ class LocalSearch:
         greedy.fill(self.arrays, self._short(clock))
         self.consolidator.place_more(clock)
 
-    def _tighten(self, clock: Clock) -> None:
-        self.consolidator.tighten(clock)
-
-    def _polish(self, clock: Clock) -> None:
-        greedy.polish(self.arrays, self.rng, self._short(clock))
+    def _refine(self, clock: Clock) -> None:
+        greedy.refine(self.arrays, self.rng, self._short(clock))
 
     def _vacate(self, clock: Clock) -> None:
         greedy.vacate(self.arrays, self._short(clock))
@@ -157,33 +164,29 @@ class LocalSearch:
         ]
 
     def _preempt(self, clock: Clock) -> None:
-        clock, waiting = clock.part(1, 4 * _TURN_SECONDS), self._preemptors()
-        view = Surroundings(self.rules, self.placement, self.rng)
-        for group in sorted(
-            view.pick(waiting, len(waiting)), key=lambda g: -self.groups[g].priority
-        ):
+        clock, waiting = clock.part(1, _PREEMPTION_SECONDS), self._preemptors()
+        view = PlacementView(self.rules, self.placement, self.rng)
+        shuffled = view.pick(waiting, len(waiting))
+        for group in sorted(shuffled, key=lambda group: -self.groups[group].priority):
             while clock.left and group in self.placement.unassigned:
-                nodes, part = (
-                    view.nearly_fitting(group, _PREEMPTION_NODES),
-                    clock.part(1, _MODEL_SECONDS),
-                )
-                found = best_victims(
-                    self.evaluator, self.placement, group, part, self._seed(), nodes
-                )
-                clock.spend(0.002)
+                nodes = view.nearly_fitting(group, _PREEMPTION_NODES)
+                part, seed = clock.part(1, _MODEL_SECONDS), self._seed()
+                found = best_victims(self.evaluator, self.placement, group, part, seed, nodes)
+                clock.spend(_CALL_SECONDS)
                 if not self._attempt(found.change):
                     break
 
     def _solve(self, neighbourhood: Neighbourhood, clock: Clock) -> None:
         clock, memory = self._short(clock), self.memory
-        view = Surroundings(self.rules, self.placement, self.rng)
+        view = PlacementView(self.rules, self.placement, self.rng)
         while clock.left and (focus := neighbourhood(view)):
-            groups, nodes = view.widen(focus, round(2 + 3 * memory.size), round(24 * memory.size))
+            wanted = round(_BASE_NODES + _NODES * memory.size), round(_GROUPS * memory.size)
+            groups, nodes = view.widen(focus, *wanted)
             cells = list(open_cells(self.rules, self.placement, groups, nodes))
             problem = Subproblem(self.rules, self.placement, cells, self.move_check.banned)
-            clock.spend(0.002 + 5e-5 * len(cells))
+            clock.spend(_CALL_SECONDS + _CELL_SECONDS * len(cells))
             change, proven = Combiner(problem, self._seed()).solve(clock.part(1, _MODEL_SECONDS))
-            memory.size = float(np.clip(memory.size * (1.05 if proven else 0.93), 0.4, 3))
+            memory.size = float(np.clip(memory.size * (_GROWTH if proven else _DECLINE), *_SIZES))
             self._attempt(change)
 
     def _attempt(self, change: Change | None) -> bool:

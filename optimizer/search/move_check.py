@@ -1,4 +1,4 @@
-"""Asks the twins about a move or a swap, leaving resources to the board."""
+"""Checks a move or a swap against all the rules but resource fit, which PodArrays tracks."""
 
 from collections.abc import Container, Hashable, Sequence
 from functools import cache
@@ -12,10 +12,10 @@ from kubeplace.optimizer.problem.rules import UNIT, Rules
 from kubeplace.optimizer.waves.deadlocks import groups_without_spare_node
 from kubeplace.plugins.base import Plugin
 
-_MOST_KINDS = 16
+_MOST_KINDS = 16  # the table of refusals grows with its square, for each group
 
 
-class _Watch(NamedTuple):
+class _Concerned(NamedTuple):
     refusers: list[Plugin]
     checkers: list[Plugin]  # whose refusals alone would not keep their violations from growing
     costers: list[Plugin]
@@ -29,7 +29,7 @@ class MoveCheck:
         ]
         # What the input breaks may be mended, and must then not creep back.
         self._broken = {(p, group) for p, violation in rules.broken for group in violation.groups}
-        self.watch = cache(self._watch)
+        self.concerned = cache(self._concerned)
         self.has_no_spare_node = groups_without_spare_node(rules)
         # Rules that count by domain treat the nodes of one kind alike.
         kinds: dict[object, int] = {}
@@ -38,7 +38,7 @@ class MoveCheck:
         # [group, from kind, to kind]: such a rule has lately refused this. It only saves tries.
         self.discouraged = np.zeros((len(rules.cluster.groups), *[self.kind.max() + 1] * 2), bool)
 
-    def _watch(self, group: int) -> _Watch:
+    def _concerned(self, group: int) -> _Concerned:
         rules = self.rules
         refusers = [plugin for plugin in rules.refusers(group) if plugin is not rules.fit]
         checkers = [
@@ -47,7 +47,7 @@ class MoveCheck:
             if plugin in rules.checkers
             and (not rules.refusal_suffices(plugin, group) or (plugin, group) in self._broken)
         ]
-        return _Watch(
+        return _Concerned(
             refusers, checkers, [plugin for plugin in self.soft if plugin.concerns(group)]
         )
 
@@ -56,16 +56,16 @@ class MoveCheck:
     ) -> float | None:
         """Make the steps and return what they add to the soft costs, an hour.
 
-        Returns None, with nothing changed, if a rule objects or that is not below `worth`.
+        Returns None, with nothing changed, if a rule refuses or that is not below `worth`.
         """
         checkers: list[Plugin] = []
         costers: list[Plugin] = []
         for step in steps:
             if (step.group, step.target) in self.banned:
                 return None
-            watch = self.watch(step.group)
-            checkers += [plugin for plugin in watch.checkers if plugin not in checkers]
-            costers += [plugin for plugin in watch.costers if plugin not in costers]
+            concerned = self.concerned(step.group)
+            checkers += [plugin for plugin in concerned.checkers if plugin not in checkers]
+            costers += [plugin for plugin in concerned.costers if plugin not in costers]
         if not costers and worth <= 0:
             return None
         scope = None
@@ -105,7 +105,7 @@ class MoveCheck:
                 placement.add(step.group, step.source, -1)
         for done, step in enumerate(steps):
             if step.arrives:
-                for plugin in self.watch(step.group).refusers:
+                for plugin in self.concerned(step.group).refusers:
                     if plugin.refusal(placement, step.group, step.target):
                         self._discourage(plugin, step)
                         self.revert(placement, steps, done)

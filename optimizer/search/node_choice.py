@@ -52,6 +52,11 @@ class NodeChoice:
         for item in placed[~admitted].tolist():
             self.rows.supply[:, arrays.node[item]] += self.rows.claim(arrays.group.item(item))
 
+    def has_a_node(self, item: int) -> bool:
+        """Whether some node that the item may enter would hold it if it were empty."""
+        fits = (self.arrays.size[:, item, None] <= self.capacity).all(0)
+        return bool((fits & self.arrays.allowed[self.arrays.mask[item], :-1]).any())
+
     def _wanted_part(self, shares: Iterable[Share]) -> list[Share]:
         narrowed: dict[tuple[int, int], tuple[Mask, Mask]] = {}  # holds on to what its ids name
         parts = []

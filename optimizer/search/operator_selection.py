@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 _MEMORY = 0.6  # how much of a method's past each new turn leaves standing
 _BENEFIT_OF_DOUBT = 0.15  # the share that a method with no gain keeps, next to the best one's 1
-_LEAST_SECONDS = 0.02
+_LEAST_SECONDS = 0.02  # charged for a turn, lest a method that does nothing take them all
 
 
 @dataclass

@@ -11,10 +11,10 @@ from kubeplace.models.topology import Mask
 from kubeplace.optimizer.node_selection.covering import Floats, Ints
 from kubeplace.optimizer.search.pod_arrays import PodArrays
 
-_BARRED = -1e15
-_DEMOTED = -1e9
+_BARRED, _DEMOTED = -1e15, -1e9  # scores below all others, and below all but those
 _OVERFLOW = 1e4  # any node where the item fits ranks above every node where it does not
-_MOST_TRIES = 256
+_MOST_TRIES = 256  # bounds the time spent on a pod that nearly all nodes refuse
+_MISSES_A_KIND = 3  # refusals in one kind of node, after which the others get a turn
 _COSTED_CHOICES = 5  # nodes whose soft costs are compared; later ones fit worse
 _NO_ROOM = 1e-9  # stands for 0 in a divisor
 _NOISE = 0.85, 1.15  # on a pod's size, so that another try packs in another order
@@ -31,7 +31,7 @@ def overflow(arrays: PodArrays, item: int) -> Floats:
 
 
 def alignment(arrays: PodArrays, item: int) -> Floats:
-    """By node, how nearly the free room points the way of the item. It keeps room usable."""
+    """By node, how nearly the free room has the shape of the item. It keeps room usable."""
     scale = arrays.scarcity / arrays.typical
     free = arrays.free * scale[:, None]
     along = np.einsum("r,rn->n", arrays.size[:, item] * scale, free)
@@ -46,7 +46,7 @@ def snugness(arrays: PodArrays, item: int) -> Floats:
 
 
 def ranked(arrays: PodArrays, scores: Floats, allowed: Mask) -> Iterator[int]:
-    """Yield the allowed nodes, best first, for as long as the caller has no luck with them."""
+    """Yield the allowed nodes, best first, until the caller takes one."""
     scores = np.where(allowed, scores, _BARRED)
     scores[NOWHERE] = _BARRED
     misses: dict[int, int] = {}
@@ -56,10 +56,10 @@ def ranked(arrays: PodArrays, scores: Floats, allowed: Mask) -> Iterator[int]:
             return
         yield node
         scores[node] = _BARRED
-        # Spread and spot rules refuse whole zones and capacity types, so the others get a turn.
+        # Rules that count by domain refuse all the nodes of a kind.
         kind = arrays.move_check.kind.item(node)
         misses[kind] = misses.get(kind, 0) + 1
-        if misses[kind] % 3 == 0:
+        if misses[kind] % _MISSES_A_KIND == 0:
             scores[arrays.move_check.kind == kind] += _DEMOTED
 
 
@@ -78,15 +78,15 @@ def insert(
         nodes = ranked(arrays, prefer(arrays, item) - _OVERFLOW * lack, allowed)
     else:
         nodes = ranked(arrays, prefer(arrays, item), allowed & (lack == 0))
-    if not arrays.move_check.watch(arrays.group.item(item)).costers:
-        return any(arrays.shift([(item, node)]) for node in nodes)
+    if not arrays.move_check.concerned(arrays.group.item(item)).costers:
+        return any(arrays.move([(item, node)]) for node in nodes)
     choices: list[tuple[float, float, int, int]] = []
     for node in nodes:
         if (cost := arrays.soft_cost(item, node)) is not None:
             choices.append((lack[node], cost, len(choices), node))
             if len(choices) == _COSTED_CHOICES or cost <= 0:
                 break
-    return bool(choices) and arrays.shift([(item, min(choices)[-1])])
+    return bool(choices) and arrays.move([(item, min(choices)[-1])])
 
 
 def hardest_first(arrays: PodArrays, rng: Generator) -> list[list[int]]:
@@ -134,30 +134,30 @@ def insert_replicas(
     return len(items) < count
 
 
-def insert_or_open(arrays: PodArrays, item: int, fleet: Mask) -> bool:
-    """Fit the item into the fleet, or else add the cheapest node that takes it to the fleet."""
-    if insert(arrays, item, fleet, snugness):
+def insert_or_open(arrays: PodArrays, item: int, chosen: Mask) -> bool:
+    """Fit the item on a chosen node, or else also choose the cheapest node that takes it."""
+    if insert(arrays, item, chosen, snugness):
         return True
     home = arrays.home.item(item)
     # Its own node needs no move, even if the item could not enter it afresh.
     if (
         home != NOWHERE
-        and not fleet[home]
+        and not chosen[home]
         and arrays.fits(item, home)
-        and arrays.shift([(item, home)])
+        and arrays.move([(item, home)])
     ):
-        reopen(arrays, home, fleet)
+        reopen(arrays, home, chosen)
         return True
-    if insert(arrays, item, ~fleet, lambda arrays, _: -np.append(arrays.prices, 0)):
-        reopen(arrays, arrays.node.item(item), fleet)
+    if insert(arrays, item, ~chosen, lambda arrays, _: -np.append(arrays.prices, 0)):
+        reopen(arrays, arrays.node.item(item), chosen)
         return True
     return False
 
 
-def reopen(arrays: PodArrays, node: int, fleet: Mask) -> None:
-    """Add a node to the fleet, and bring back the pods that it had."""
-    fleet[node] = True
+def reopen(arrays: PodArrays, node: int, chosen: Mask) -> None:
+    """Choose a node again, and bring back the pods that it had."""
+    chosen[node] = True
     if node not in arrays.cluster.drain:
         for item in np.flatnonzero((arrays.home == node) & (arrays.node != node)).tolist():
             if arrays.node[item] != NOWHERE and arrays.fits(item, node):
-                arrays.shift([(item, node)])
+                arrays.move([(item, node)])

@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from kubeplace.models.cluster import CPU, MEMORY
 from kubeplace.models.placement import Cell, Change, Placement
 from kubeplace.models.step import NOWHERE, CompiledStep
 from kubeplace.models.topology import Mask
@@ -14,11 +15,12 @@ from kubeplace.optimizer.problem.objective import Evaluator
 from kubeplace.optimizer.problem.rules import UNIT
 from kubeplace.optimizer.search.move_check import MoveCheck
 
-_AMPLE = 1e18
+_AMPLE = 1e18  # the room of NOWHERE
+_SCARCITY_POWER, _LEAST_SCARCITY = 3, 0.01  # an ample resource hardly counts, but breaks ties
 
 
 class PodArrays:
-    """An item is one pod that may be moved or bound. Unlike a plan, a board may overfill nodes.
+    """An item is one pod that may be moved or bound. Unlike a plan, it may overfill nodes.
 
     Arrays by node have one more entry, which NOWHERE indexes: the place of unplaced pods.
     Each node also has a blank item of no size, so that a move is a swap with a blank.
@@ -84,7 +86,7 @@ class PodArrays:
         self.resources = np.flatnonzero(requests.any(0))
         # A node that is over its room takes nothing, and counts as just full.
         self.closed = np.append(
-            (free[:, self.resources] < 0).any(1) | (free[:, :2] < 0).any(1), False
+            (free[:, self.resources] < 0).any(1) | (free[:, [CPU, MEMORY]] < 0).any(1), False
         )
         free = np.vstack([np.maximum(0, free), np.full(free.shape[1], _AMPLE)])
         self.free = free[:, self.resources].T.copy()  # [resource, node]
@@ -93,7 +95,8 @@ class PodArrays:
         self.typical = np.maximum(1, supply.sum(0) / np.maximum(1, (supply > 0).sum(0)))
         # A resource counts for as much as it is in demand, next to the one that is most.
         demand = self.size.sum(1) / np.maximum(1, supply.sum(0))
-        self.scarcity = np.maximum(0.01, (demand / demand.max(initial=1e-9)) ** 3)
+        relative = demand / demand.max(initial=1e-9)
+        self.scarcity = np.maximum(_LEAST_SCARCITY, relative**_SCARCITY_POWER)
         self.volume = np.einsum("r,ri->i", self.scarcity / self.typical, self.size)
         self.overfull: dict[int, None] = {}
 
@@ -139,18 +142,23 @@ class PodArrays:
         ordered: list[int] = listed[np.argsort(-self.volume[listed], kind="stable")].tolist()
         return ordered
 
-    def shift(self, moves: Sequence[tuple[int, int]], worth: float = math.inf) -> bool:
+    def move(self, moves: Sequence[tuple[int, int]], worth: float = math.inf) -> bool:
         """Send items to nodes, if the twins agree and soft costs grow by less than `worth`."""
-        shifts = [
+        steps = [
             CompiledStep.between(self.group.item(i), self.node.item(i), target)
             for i, target in moves
         ]
-        if self.move_check.apply(self.placement, shifts, worth) is None:
+        if self.move_check.apply(self.placement, steps, worth) is None:
             return False
         for item, target in moves:
             self._start.setdefault(item, self.node.item(item))
             self._record(item, target)
         return True
+
+    def swap(self, item: int, partner: int, worth: float) -> bool:
+        """Let two items trade nodes, on the terms of `move`. A blank partner stays where it is."""
+        moves = [(item, self.node.item(partner)), (partner, self.node.item(item))]
+        return self.move(moves if partner < self.items else moves[:1], worth)
 
     def unassign(self, item: int) -> None:
         """Take an item off its node, whatever the rules say."""
@@ -160,10 +168,10 @@ class PodArrays:
 
     def soft_cost(self, item: int, target: int) -> float | None:
         """Return what a move would add to the soft costs, or None if a twin objects."""
-        shifts = [CompiledStep.between(self.group.item(item), self.node.item(item), target)]
-        added = self.move_check.apply(self.placement, shifts, math.inf)
+        steps = [CompiledStep.between(self.group.item(item), self.node.item(item), target)]
+        added = self.move_check.apply(self.placement, steps, math.inf)
         if added is not None:
-            self.move_check.revert(self.placement, shifts)
+            self.move_check.revert(self.placement, steps)
         return added
 
     def _record(self, item: int, target: int) -> None:
@@ -189,7 +197,7 @@ class PodArrays:
         return self._start.get(item, self.node.item(item)) == NOWHERE
 
     def commit(self) -> bool:
-        """Keep what was done since the last commit if the judge finds it better; else undo it."""
+        """Keep what was done since the last commit if it scores better; else undo it."""
         change: dict[Cell, int] = {}
         for item, start in self._start.items():
             group = self.group.item(item)
@@ -209,7 +217,7 @@ class PodArrays:
 
     def undo(self) -> None:
         for item, start in self._start.items():
-            shift = CompiledStep.between(self.group.item(item), start, self.node.item(item))
-            self.move_check.revert(self.placement, [shift])
+            step = CompiledStep.between(self.group.item(item), start, self.node.item(item))
+            self.move_check.revert(self.placement, [step])
             self._record(item, start)
         self._start = {}

@@ -8,23 +8,18 @@ from kubeplace.optimizer.node_selection.covering import Floats, Ints
 from kubeplace.optimizer.search.pod_arrays import PodArrays
 
 
-def swap_costs(arrays: PodArrays, movers: Ints, node: int, partners: Ints, fleet: Mask) -> Floats:
+def swap_costs(arrays: PodArrays, movers: Ints, node: int, partners: Ints, chosen: Mask) -> Floats:
     """[mover, partner], for movers on `node`: infinite where the twins need not be asked."""
     hosts, blank = arrays.node[partners], partners >= arrays.items
     homes, their_homes = arrays.home[movers][:, None], arrays.home[partners]
     their_moves = ((their_homes != node).astype(np.int8) - (their_homes != hosts)) * ~blank
     moves = (hosts != homes).astype(np.int8) - (homes != node) + their_moves
-    move_check, groups, their_groups = (
-        arrays.move_check,
-        arrays.group[movers],
-        arrays.group[partners],
-    )
+    groups, their_groups = arrays.group[movers], arrays.group[partners]
+    move_check = arrays.move_check
     here, there = move_check.kind[node], move_check.kind[hosts]
-    willing = (
-        arrays.allowed[arrays.mask[partners], node]
-        & ~move_check.discouraged[their_groups, there, here]
-    )
-    willing = (willing | blank) & fleet[hosts] & (hosts != node)
+    willing = arrays.allowed[arrays.mask[partners], node]
+    willing &= ~move_check.discouraged[their_groups, there, here]
+    willing = (willing | blank) & chosen[hosts] & (hosts != node)
     allowed = arrays.allowed[arrays.mask[movers][:, None], hosts] & willing
     allowed &= ~move_check.discouraged[groups, here][:, there]
     if move_check.has_no_spare_node.any():
