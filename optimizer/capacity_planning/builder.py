@@ -29,9 +29,9 @@ class FleetBuilder:
         """Grow a fleet until it works. After giving up pods that no growth helps, start over."""
         while True:
             padding = _FIRST_PADDING * (2 if self.checker.survive == "zone" else 1)
-            offers = self.model.choice.good(padding, clock.part(*_FIRST_CHOICE)) or []
+            offers = self.model.choose(padding, clock.part(*_FIRST_CHOICE)) or []
             part = clock.part(*_FIRST_GROWTH)
-            trial = self.grown(self.compiler.buy(self.model.balanced(offers)), {}, part)
+            trial = self.grown(self.compiler.buy(offers), {}, part)
             if trial.failure and not part.left and not part.stopped():
                 trial = self.grown(trial.fleet, trial.packing.hosts, clock, hurried=True)
             if trial.failure and clock.left:

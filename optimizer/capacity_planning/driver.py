@@ -122,9 +122,9 @@ class FleetSearch:
         spread = _PRICE_NOISE * (rounds >= _CHOICE_ROUNDS)
         noise = self.rng.uniform(1, 1 + spread, len(self.choice.covering.prices))
         padding = _PADDINGS[rounds % len(_PADDINGS)]
-        offers = self.choice.good(padding, self.clock.part(*_CHOICE), noise)
+        offers = self.model.choose(padding, self.clock.part(*_CHOICE), noise)
         if offers is not None and sum(offer.price for offer in offers) < self.best.price:
-            fleet = self.compiler.buy(self.model.balanced(offers))
+            fleet = self.compiler.buy(offers)
             self._consider(self.builder.grown(fleet, {}, self.clock, self.best.price * _ABOVE_BEST))
 
     def _choose_by_loads(self, clock: Clock) -> None:

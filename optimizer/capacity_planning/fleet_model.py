@@ -2,18 +2,25 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 
 import numpy as np
 
+from kubeplace.models.cluster import CPU, MEMORY
 from kubeplace.models.node import HOSTNAME
 from kubeplace.models.pod import Pod
 from kubeplace.models.topology import Mask
 from kubeplace.optimizer.capacity_planning.offer_fit import OfferFit, fitting
 from kubeplace.optimizer.capacity_planning.outages import FleetChecker
+from kubeplace.optimizer.node_selection.covering import Floats
 from kubeplace.optimizer.node_selection.domain_rows import DomainRows
 from kubeplace.optimizer.node_selection.offer_choice import OfferChoice, SpareRow
 from kubeplace.optimizer.node_selection.offers import Offer
+from kubeplace.optimizer.problem.clock import Clock
 from kubeplace.plugins.hints import DomainLimit
+
+# Of the cheapest price. Where rows need many nodes, small ones of an odd shape cannot be filled.
+_SHAPE_FEE = 0.02
 
 
 class FleetModel:
@@ -79,12 +86,23 @@ class FleetModel:
             for limit in self.rules.limits
         )
 
-    def balanced(self, offers: list[Offer]) -> list[Offer]:
-        """Even out the zones, which leaves pods the most choice, if the rows still hold."""
-        if not self.fit.symmetric:
+    def choose(self, padding: float, clock: Clock, noise: Floats | float = 1) -> list[Offer] | None:
+        """Choose a fleet, with even zones if the rows allow, which leaves pods the most choice."""
+        offers = self.choice.good(padding, clock, noise * self._markup)
+        if offers is None or not self.fit.symmetric:
             return offers
         balanced = self.fit.balanced(offers)
         return balanced if self.zoneless or self.choice.covers(balanced) else offers
+
+    @cached_property
+    def _markup(self) -> Floats:
+        """By column, a factor on the price that adds a fee for a shape unlike the pods'."""
+        cluster, prices = self.rules.cluster, np.maximum(1, self.choice.covering.prices)
+        sizes = np.array([len(group.pods) * group.pending for group in cluster.groups], np.float64)
+        shares = (np.maximum(1, self.free) / (sizes @ cluster.requests + 1))[:, [CPU, MEMORY]]
+        fee = _SHAPE_FEE * min((offer.price for offer in self.offers), default=0)
+        markup: Floats = 1 + fee * (1 - shares.min(1) / shares.max(1)) / prices
+        return markup
 
     def covers(self, offers: list[Offer]) -> bool:
         if self.zoneless:

@@ -43,7 +43,7 @@ _OUTPUT_SECONDS, _OUTPUT_POD_SECONDS = 0.1, 1e-5  # to describe the plan
 _MOST_GUESSED, _MOST_FOR_OUTPUT = (
     1 / 3,
     1 / 8,
-)  # shares of the time, so that short runs still search
+)  # of the time, so that short runs still search
 
 
 class _Result(NamedTuple):
@@ -98,7 +98,7 @@ class _Search:
                 self._improve(self._spare().part(*_WARM_UP))
                 done = self._solve_whole(_SMALL_SHARE)
         if not self.incumbent.optimal:
-            # If the best end states cannot be reached, some others may be; a short search finds those.
+            # If the best end states cannot be reached, a short search may find others that can.
             self._improve(self._spare().part(*_AFTER_PROOF) if done else self._spare())
         if done and size <= _TINY:
             go_further(self.incumbent, self._spare().part(*_FURTHER), self.options.seed)

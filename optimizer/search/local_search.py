@@ -83,7 +83,7 @@ class LocalSearch:
         return score
 
     def open(self, padding: float | None, clock: Clock) -> None:
-        """Get a first good placement: by choosing the nodes, or with no `padding` node by node."""
+        """Get a first good placement. With no `padding`, only by emptying node after node."""
         if self._any_movable:
             greedy.mend(self.arrays, clock.part(_MEND))
             rebuilt = padding is not None and self.consolidator.rebuild(

@@ -7,6 +7,7 @@ import pytest
 from kubeplace.models.node import HOSTNAME, ZONE, Taint
 from kubeplace.optimizer import InputError, capacity
 from kubeplace.plugins.base import Plugin
+from kubeplace.plugins.costs.ondemand_spot_balancer import OndemandSpotBalancer
 from tests.capacity_planning.objects import (
     apart,
     beside,
@@ -82,6 +83,15 @@ def test_spot_is_bought_only_for_a_target():
     assert [pod[:-2] for pod in on_spot] == ["shop/worker"] * 4
     assert result.cost.hourly == pytest.approx(3.4)
     assert size([half], cheap, disable="OndemandSpotBalancer").cost.hourly == 4
+
+
+def test_a_users_copy_of_the_spot_rule_buys_spot_and_proves_it():
+    namespace = {k: v for k, v in vars(OndemandSpotBalancer).items() if k != "name"}
+    copy = type("Copy", OndemandSpotBalancer.__bases__, namespace)
+    half = workload("worker", 8, 1, marks={"kubeplace/spot-percent": "50"})
+    cheap = machine("small", 2, 1, spot_price=0.25)
+    result = size([half], cheap, disable="OndemandSpotBalancer", plugins=[copy])
+    assert (result.cost.hourly, result.status) == (2.5, "optimal")
 
 
 def test_another_architecture_is_bought_only_for_pods_that_select_it():

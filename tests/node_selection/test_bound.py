@@ -4,6 +4,7 @@ import pytest
 from kubeplace.models.cluster import MICRO
 from kubeplace.optimizer.node_selection.bound import lower_bound
 from kubeplace.optimizer.node_selection.covering import Covering, Row
+from kubeplace.optimizer.problem.clock import Clock
 from tests import builders as b
 
 PIN = {"kubeplace/pinned": "true"}
@@ -16,6 +17,19 @@ def test_the_relaxation_buys_the_cheapest_room_first():
     found = Covering(rows, np.array([1.0, 3.0, 4.0]), np.zeros(3), np.ones(3)).relaxation
     assert found.counts == pytest.approx([1, 0, 0.75])
     assert found.bound == pytest.approx(4)
+
+
+@pytest.mark.parametrize(
+    ("pool_minimum", "counts", "price"), [(0, [1, 1, 0, 2], 7), (2, [1, 1, 1, 1], 9)]
+)
+def test_nodes_that_exist_mix_with_offers(pool_minimum, counts, price):
+    """The columns are a node that has to stay, two that may, and a type to buy."""
+    rows = [Row(np.full(4, 4.0), 15), Row(np.array([0.0, 1, 1, 0]), pool_minimum)]
+    least, most = np.array([1.0, 0, 0, 0]), np.array([1, 1, 1, np.inf])
+    covering = Covering(rows, np.array([9.0, 1, 5, 3]), least, most)
+    choice = covering.solve(least, covering.enough(), Clock(1, counted=True))
+    assert (choice.counts.tolist(), choice.bound) == (counts, price)
+    assert covering.relaxation.bound == pytest.approx(price - 0.75)
 
 
 @pytest.mark.parametrize(
