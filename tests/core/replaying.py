@@ -1,8 +1,10 @@
 """What a plan leads to, worked out from its steps alone."""
 
 import math
+from collections import Counter
 from dataclasses import replace
 
+from kubeplace.optimizer import simulate
 from kubeplace.optimizer.problem.budgets import read_budgets
 
 
@@ -68,25 +70,19 @@ def tiers(rules, state, moves=None):
     )
 
 
-def applied(rules, plan):
-    """Return the snapshot after the plan, with budgets that have regained nothing from it.
+def applied(before, plan, options):
+    """Return the snapshot after the plan's steps, with budgets that have regained nothing from it.
 
     A victim's replacement is there, since it counts towards a spot target, but it is gated.
     """
-    snapshot = rules.cluster.snapshot
-    disruptions = read_budgets(snapshot)
-    allowed, pods = dict(disruptions.allowances), {pod.key: pod for pod in snapshot.pods}
-    for step in plan.steps:
-        pod = pods[step.pod]
-        if step.action == "evict":
-            if budget := rules.cluster.groups[rules.cluster.group_number[pod.key]].budget:
-                allowed[budget] -= 1
-            pods[pod.key] = replace(pod, node=None, spec=pod.spec._replace(gated=True))
-        else:
-            fresh = {"nominated_node": None, "resized": None, "phase": "Running", "ready": True}
-            pods[pod.key] = replace(pod, node=step.to, **fresh)
+    after = simulate(before, plan.model_copy(update={"emptied_nodes": []}), **options)
+    evicted = {step.pod for step in plan.steps if step.action == "evict"}
+    gone = [pod for pod in before.pods if pod.key in evicted]
+    replacements = [replace(pod, node=None, spec=pod.spec._replace(gated=True)) for pod in gone]
+    disruptions = read_budgets(before)
+    spent = Counter(map(disruptions.spends.get, gone))
     budgets = [
-        replace(budget, status=replace(status, allowed=allowed[budget.key]))
+        replace(budget, status=replace(status, allowed=status.allowed - spent[budget.key]))
         for budget, status in disruptions.statuses.items()
     ]
-    return replace(snapshot, pods=tuple(pods.values()), budgets=tuple(budgets))
+    return replace(after, pods=(*after.pods, *replacements), budgets=tuple(budgets))

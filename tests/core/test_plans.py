@@ -8,7 +8,6 @@ import pytest
 
 from kubeplace.models.cluster import CPU, MEMORY
 from kubeplace.optimizer import plan
-from kubeplace.optimizer.problem.call import Call
 from kubeplace.optimizer.verifier.verifier import verify_plan
 from tests import builders as b
 from tests.core import samples
@@ -65,13 +64,13 @@ def test_planning_again_gives_no_steps(cases):
     exceptions = 0
     for case in cases:
         if case.plan.steps and "max_moves" not in case.options:
-            result = applied(case.rules, case.plan)
+            result = applied(case.snapshot, case.plan, case.options)
             again = plan(result, **case.options)
             if again.steps:
                 exceptions += 1
                 assert case.plan.status != "optimal" or out_of_first_reach(case, again), case.seed
-                rules = Call.start("plan", case.options).rules(result)
-                assert plan(applied(rules, again), **case.options).steps == [], case.seed
+                last = applied(result, again, case.options)
+                assert plan(last, **case.options).steps == [], case.seed
     assert exceptions <= 0.02 * len(cases)
 
 
