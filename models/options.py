@@ -1,6 +1,6 @@
 """Every option of every command. Flags, keywords and a scenario's keys all derive from `Options`.
 
-To add an option, add one field. Then regenerate schemas/scenarios.json and keywords.py.
+To add an option, add one field. Then regenerate schemas/scenarios.json.
 """
 
 import os

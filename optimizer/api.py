@@ -1,18 +1,10 @@
 """The offline entry points. A cluster is what `load` returns, or anything that it takes."""
 
 from collections.abc import Mapping
-from typing import Any, Unpack
+from typing import Any
 
 from kubeplace.models.errors import InputError
 from kubeplace.models.fleet import CapacityPlan
-from kubeplace.models.keywords import (
-    CapacityKeywords,
-    FindCandidatesKeywords,
-    PlanKeywords,
-    PreemptKeywords,
-    SimulateKeywords,
-    VerifyKeywords,
-)
 from kubeplace.models.results import Plan, Verification
 from kubeplace.models.snapshot import Snapshot
 from kubeplace.optimizer.capacity_planning.cluster_file import write_cluster_file
@@ -35,7 +27,7 @@ from kubeplace.optimizer.waves.incumbent import Incumbent
 
 
 @takes_options
-def plan(cluster: object, **keywords: Unpack[PlanKeywords]) -> Plan:
+def plan(cluster: object, **keywords: Any) -> Plan:
     """Find the moves, binds and evictions that make the cluster cheapest and rule-abiding."""
     call = Call.start("plan", keywords)
     rules = call.rules(_with_nodes(call.snapshot(cluster)))
@@ -44,7 +36,7 @@ def plan(cluster: object, **keywords: Unpack[PlanKeywords]) -> Plan:
 
 
 @takes_options
-def preempt(cluster: object, pod: str, **keywords: Unpack[PreemptKeywords]) -> Plan:
+def preempt(cluster: object, pod: str, **keywords: Any) -> Plan:
     """Find the pods, on any nodes, to evict for one pending pod. `optimal`: none are better."""
     call = Call.start("preempt", {**keywords, "max_moves": 0})
     rules, group = _preemptor(call, cluster, pod)
@@ -63,9 +55,7 @@ def preempt(cluster: object, pod: str, **keywords: Unpack[PreemptKeywords]) -> P
 
 
 @takes_options
-def find_candidates(
-    cluster: object, pod: str, **keywords: Unpack[FindCandidatesKeywords]
-) -> list[Candidate]:
+def find_candidates(cluster: object, pod: str, **keywords: Any) -> list[Candidate]:
     """List every minimal choice of a node and victims for a pending pod, by exhaustive search."""
     call = Call.start("find_candidates", keywords)
     rules, group = _preemptor(call, cluster, pod)
@@ -76,7 +66,7 @@ def find_candidates(
 
 @takes_options
 def verify(
-    cluster: object, plan: Plan | FilePath | Mapping[str, Any], **keywords: Unpack[VerifyKeywords]
+    cluster: object, plan: Plan | FilePath | Mapping[str, Any], **keywords: Any
 ) -> Verification:
     """Replay a plan on a cluster, without a solver. The plan's own drain and headroom apply."""
     plan = read_plan(plan)
@@ -85,7 +75,7 @@ def verify(
 
 @takes_options
 def simulate(
-    cluster: object, plan: Plan | FilePath | Mapping[str, Any], **keywords: Unpack[SimulateKeywords]
+    cluster: object, plan: Plan | FilePath | Mapping[str, Any], **keywords: Any
 ) -> Snapshot:
     """Return the cluster as a plan leaves it. A plan that fails `verify` is an InputError."""
     plan = read_plan(plan)
@@ -100,7 +90,7 @@ def simulate(
 
 
 @takes_options
-def capacity(cluster: object, **keywords: Unpack[CapacityKeywords]) -> CapacityPlan:
+def capacity(cluster: object, **keywords: Any) -> CapacityPlan:
     """Find the cheapest nodes from `catalog` that hold the input's pods and workloads."""
     options = read_options("capacity", keywords)
     snapshot = load(cluster)

@@ -16,8 +16,6 @@ from kubeplace.optimizer.cli import app
 from kubeplace.optimizer.inputs.options import READERS, read_options
 from tests import builders as b
 from tests.cli.running import CLUSTER
-from tests.conftest import ROOT
-from tests.tools import make_keywords
 
 TWO = [b.node("cheap"), b.node("dear", price=2), *b.replicas("web", ["cheap", "dear"])]
 
@@ -31,12 +29,6 @@ def test_each_option_is_a_keyword_and_a_flag(name):
         assert (keyword in READERS) == (option.file == "input")
         if command:
             assert any(flag_of(keyword) in one.opts for one in command.params) == option.flag
-
-
-def test_the_keywords_for_editors_are_current():
-    assert (ROOT / "models/keywords.py").read_text() == make_keywords.source(), (
-        make_keywords.__doc__
-    )
 
 
 def test_a_given_option_is_told_from_its_default():

@@ -3,12 +3,11 @@
 import re
 from contextlib import ExitStack
 from functools import partial
-from typing import Any, Unpack
+from typing import Any
 
 from kubernetes.client import ApiClient
 
 from kubeplace.models.errors import InputError
-from kubeplace.models.keywords import ApplyKeywords
 from kubeplace.models.outcomes import ApplyResult
 from kubeplace.models.pod import Owner
 from kubeplace.models.results import Plan
@@ -37,9 +36,7 @@ NO_FENCE = (
 
 
 @takes_options
-def apply(
-    client: ApiClient, plan: Plan | FilePath | Json, **keywords: Unpack[ApplyKeywords]
-) -> ApplyResult:
+def apply(client: ApiClient, plan: Plan | FilePath | Json, **keywords: Any) -> ApplyResult:
     """Carry a plan out on the live cluster, and say what became of each step.
 
     Give the `config`, `enable`, `disable`, `plugins` and `catalog` that the plan was made with.

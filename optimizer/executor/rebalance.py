@@ -3,12 +3,11 @@
 import logging
 from collections.abc import Callable
 from functools import partial
-from typing import Unpack
+from typing import Any
 
 from kubernetes.client import ApiClient
 
 from kubeplace.models.errors import InputError
-from kubeplace.models.keywords import RebalanceKeywords
 from kubeplace.models.options import Options
 from kubeplace.models.outcomes import RebalanceResult
 from kubeplace.models.pod import Pod
@@ -29,7 +28,7 @@ Hold = Callable[[Pod], str | None]
 
 
 @takes_options
-def rebalance(client: ApiClient, **keywords: Unpack[RebalanceKeywords]) -> RebalanceResult:
+def rebalance(client: ApiClient, **keywords: Any) -> RebalanceResult:
     """Plan for the live cluster, and apply the plan if it is worth the disruption.
 
     It is if it saves `min_saving`, drains a node, places a pending pod or mends a hard rule.

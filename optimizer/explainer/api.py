@@ -1,9 +1,8 @@
 """`explain`."""
 
-from typing import Unpack, overload
+from typing import Any, overload
 
 from kubeplace.models.errors import InputError
-from kubeplace.models.keywords import ExplainKeywords
 from kubeplace.models.results import Explanation, NodeExplanation
 from kubeplace.optimizer.explainer.node import explain_node
 from kubeplace.optimizer.explainer.pod import explain_pod
@@ -12,24 +11,18 @@ from kubeplace.optimizer.problem.call import Call
 
 
 @overload
-def explain(
-    cluster: object, *, pod: str, node: None = None, **keywords: Unpack[ExplainKeywords]
-) -> Explanation: ...
+def explain(cluster: object, *, pod: str, node: None = None, **keywords: Any) -> Explanation: ...
 @overload
 def explain(
-    cluster: object, *, pod: None = None, node: str, **keywords: Unpack[ExplainKeywords]
+    cluster: object, *, pod: None = None, node: str, **keywords: Any
 ) -> NodeExplanation: ...
 @overload
 def explain(
-    cluster: object, *, pod: str | None, node: str | None, **keywords: Unpack[ExplainKeywords]
+    cluster: object, *, pod: str | None, node: str | None, **keywords: Any
 ) -> Explanation | NodeExplanation: ...
 @takes_options
 def explain(
-    cluster: object,
-    *,
-    pod: str | None = None,
-    node: str | None = None,
-    **keywords: Unpack[ExplainKeywords],
+    cluster: object, *, pod: str | None = None, node: str | None = None, **keywords: Any
 ) -> Explanation | NodeExplanation:
     """Say where a pod may run and why not elsewhere, or what keeps a node in use."""
     if (pod is None) == (node is None):

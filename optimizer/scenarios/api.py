@@ -5,10 +5,9 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import cache
 from threading import Event
-from typing import Any, Unpack
+from typing import Any
 
 from kubeplace.models.errors import InputError
-from kubeplace.models.keywords import SweepKeywords
 from kubeplace.models.sweep import Sweep
 from kubeplace.models.wording import listed
 from kubeplace.optimizer.inputs import load
@@ -27,7 +26,7 @@ _READERS: dict[str, Callable[[Any], object]] = {
 
 
 @takes_options
-def sweep(scenarios: FilePath | Mapping[str, Any], **keywords: Unpack[SweepKeywords]) -> Sweep:
+def sweep(scenarios: FilePath | Mapping[str, Any], **keywords: Any) -> Sweep:
     """Run every scenario, on the Dask `scheduler` or else on `workers` local processes.
 
     In a mapping of scenarios, `inputs` may hold loaded clusters. Once `stop` is set, the rows
