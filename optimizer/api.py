@@ -9,7 +9,7 @@ from kubeplace.models.results import Plan, Verification
 from kubeplace.models.snapshot import Snapshot
 from kubeplace.optimizer.capacity_planning.cluster_file import write_cluster_file
 from kubeplace.optimizer.capacity_planning.size import size
-from kubeplace.optimizer.combiner.combiner import Outcome
+from kubeplace.optimizer.combiner.combiner import Solution
 from kubeplace.optimizer.explainer.plan import describe_plan
 from kubeplace.optimizer.inputs import load, read_plan
 from kubeplace.optimizer.inputs.files.documents import FilePath
@@ -42,9 +42,9 @@ def preempt(cluster: object, pod: str, **keywords: Any) -> Plan:
     rules, group = _preemptor(call, cluster, pod)
     best, end = Incumbent(rules), rules.origin.copy()
     if not rules.cluster.groups[group].movable:
-        found = Outcome(None, True)
+        found = Solution(None, True)
     elif call.options.solver == "dfs":
-        found = Outcome(DepthFirstSearch(rules, group, call.clock).best(best.evaluator), True)
+        found = Solution(DepthFirstSearch(rules, group, call.clock).best(best.evaluator), True)
     else:
         found = best_victims(best.evaluator, end, group, call.clock.part(0.95), call.options.seed)
     if found.change:

@@ -79,6 +79,9 @@ class Hints:
     refusal_suffices: Callable[[int], bool] | bool = False
     """No move of the group that passes `refusal` can add a violation."""
 
+    refuses_nothing: bool = False
+    """No arrival is refused or adds a violation."""
+
     ignores_nominees: Callable[[Placement, int], bool] | None = None
     """Whether kube-scheduler skips the filter before it has added the nominated pods."""
 

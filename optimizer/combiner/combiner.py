@@ -16,7 +16,7 @@ from kubeplace.plugins.fragment import Expr
 _TIE_SECONDS = 0.4  # ties are not worth waiting for
 
 
-class Outcome(NamedTuple):
+class Solution(NamedTuple):
     change: Change | None  # from the subproblem's start; None if no solution was found
     proven: bool  # no solution is better, or with `change` None, there is none
 
@@ -46,7 +46,7 @@ class Combiner:
         # Until the victims are settled, none may be taken for pods that do not preempt.
         self.provisos: dict[int, tuple[Expr, int]] = {}  # how many stay out, by priority
 
-    def solve(self, clock: Clock) -> Outcome:
+    def solve(self, clock: Clock) -> Solution:
         problem = self.problem
         self._complete_start(clock)
         self._settle(problem.draining, clock.part(0.5), self.justified)
@@ -62,7 +62,7 @@ class Combiner:
         self._settle(problem.cost, clock.part(0.95), nonnegative=False)
         proven = self.proven
         if self.solution is None:
-            return Outcome(None, proven)
+            return Solution(None, proven)
         if self.exact and proven:
             # Counted time makes the same input give the same plan.
             ties = Clock(min(_TIE_SECONDS, clock.left), True, clock.stopped, clock)
@@ -71,7 +71,7 @@ class Combiner:
             self._settle(problem.ties, ties)
         counts = self.counts()
         change = {cell: n - problem.start[cell] for cell, n in counts.items()}
-        return Outcome({cell: replicas for cell, replicas in change.items() if replicas}, proven)
+        return Solution({cell: replicas for cell, replicas in change.items() if replicas}, proven)
 
     def counts(self) -> dict[Cell, int]:
         assert self.solution

@@ -45,7 +45,7 @@ class Remedy:
         self.rules.keep_costs(node_prices=True)
         limited = asked.time_limit or asked.iterations
         self._clock = call.clock.part() if limited else call.clock.part(most=_SECONDS)
-        self.proven = False  # that no plan does more of the errand
+        self.proven = False  # that no plan serves the purpose better
 
     def steps(self, serves: Callable[[Step], bool]) -> list[Step]:
         """Plan, and return the steps that serve the purpose with those that they depend on."""

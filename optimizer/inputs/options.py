@@ -43,7 +43,8 @@ def read_options(command: str, keywords: Mapping[str, Any]) -> Options:
 def _is_harmless(command: str, name: str, value: object) -> bool:
     """Let one set of keywords serve several functions, such as `plan` and then `verify`."""
     unset = value is None or (isinstance(value, list | tuple) and not value)
-    return name in OPTIONS and (unset or (command in REPLAYING and name in options_of("plan")))
+    lenient = command in (*REPLAYING, "find_candidates") and name in options_of("plan")
+    return name in OPTIONS and (unset or lenient)
 
 
 def takes_options(function: Function) -> Function:

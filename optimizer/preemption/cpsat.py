@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from kubeplace.models.placement import Change, Placement, Scope
-from kubeplace.optimizer.combiner.combiner import Combiner, Outcome
+from kubeplace.optimizer.combiner.combiner import Combiner, Solution
 from kubeplace.optimizer.combiner.cuts import are_sound, cut_refused
 from kubeplace.optimizer.combiner.subproblem import Subproblem
 from kubeplace.optimizer.preemption.victim_bounds import VictimBound, VictimBounds
@@ -22,7 +22,7 @@ def best_victims(
     clock: Clock,
     seed: int,
     nodes: Iterable[int] | None = None,
-) -> Outcome:
+) -> Solution:
     """Return the change that places one more replica of a pending group, by evictions only.
 
     Nodes are modelled a batch at a time, and not at all once their bound is no better than the
@@ -34,7 +34,7 @@ def best_victims(
     waiting = sorted(bounds.of(nodes), key=lambda bounded: bounded[:2])
     free = [p.node for p in waiting if not p.bound[1] and rules.admits(placement, pod, p.node)]
     if change := _best_free_node(evaluator, placement, pod, free):
-        return Outcome(change, True)
+        return Solution(change, True)
     best: Change | None = None
     score: VictimScore | None = None
     proven, size = True, _FIRST_BATCH
@@ -50,10 +50,10 @@ def best_victims(
             proven = False
         proven &= found.proven
         size = min(2 * size, _LARGEST_BATCH)
-    return Outcome(best, proven and not waiting)
+    return Solution(best, proven and not waiting)
 
 
-def _solve(problem: Subproblem, placement: Placement, seed: int, clock: Clock) -> Outcome:
+def _solve(problem: Subproblem, placement: Placement, seed: int, clock: Clock) -> Solution:
     """Solve until the twins agree, which they may not if a plugin has no fragment."""
     sound = True
     while clock.left:
@@ -62,9 +62,9 @@ def _solve(problem: Subproblem, placement: Placement, seed: int, clock: Clock) -
         refusing = cut_refused(problem, placement, change or {})
         placement.apply(change or {}, -1)
         if not refusing:
-            return Outcome(change, proven and sound)
+            return Solution(change, proven and sound)
         sound &= are_sound(problem.rules, refusing)
-    return Outcome(None, False)
+    return Solution(None, False)
 
 
 def _best_free_node(

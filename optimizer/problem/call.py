@@ -18,7 +18,7 @@ ITERATION_SECONDS = 0.05  # the counted work of one iteration: about one small C
 
 
 class Call:
-    """Its clock starts when it is made."""
+    """Holds checked options, and measures the time limit from the moment that it is made."""
 
     def __init__(self, options: Options) -> None:
         self.options = options

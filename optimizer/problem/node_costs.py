@@ -1,7 +1,7 @@
 """What keeping each node costs, as plugins state it in their hints or show it through `cost`."""
 
 from collections.abc import Mapping
-from numbers import Integral
+from numbers import Real
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,7 +14,9 @@ from kubeplace.plugins.hints import Hints
 
 def checked_cost(plugin: Plugin, placement: Placement, scope: Scope) -> int:
     cost = plugin.cost(placement, scope)
-    if (type(cost) is int or isinstance(cost, Integral)) and cost >= 0:
+    if type(cost) is int and cost >= 0:
+        return cost
+    if isinstance(cost, Real) and float(cost).is_integer() and cost >= 0:
         return int(cost)
     raise InputError(
         f"The plugin {plugin.name} returned the cost {cost!r}. Return a whole number of millionths "
@@ -36,6 +38,11 @@ class NodeCosts:
             prices = stated if overrides(plugin, "hints") else _observed(plugin, origin)
             if prices is not None and not plugin.breaks_ties:
                 self.prices[plugin] = np.array(prices, dtype=np.int64)
+                if len(prices) != len(cluster.nodes) or (abs(self.prices[plugin]) != prices).any():
+                    raise InputError(
+                        f"The hint node_prices of the plugin {plugin.name} needs a whole number of "
+                        f"millionths, 0 or more, for each of the {len(cluster.nodes)} nodes."
+                    )
                 self.weighted += float(weight) * self.prices[plugin]
                 if stated is not None and np.array_equal(stated, cluster.prices):
                     self.price_weight += weight

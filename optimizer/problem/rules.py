@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Collection, Hashable, Iterator, Sequence
 from functools import cache, cached_property
+from itertools import takewhile
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +18,7 @@ from kubeplace.models.topology import Mask
 from kubeplace.optimizer.problem.compiler import compile_cluster
 from kubeplace.optimizer.problem.node_costs import NodeCosts
 from kubeplace.plugins.base import Links, Plugin, Violation, overrides
-from kubeplace.plugins.hints import DomainLimit, Slots
+from kubeplace.plugins.hints import DomainLimit, Hints, Slots
 
 WEIGHT = 1000  # weights are whole thousandths
 UNIT = MICRO * WEIGHT  # so a weighted cost of this much is 1 an hour
@@ -27,6 +28,15 @@ _AMPLE = 2**56  # of a resource: 64 PiB, and sums of a few still fit 64 bits
 class Refusal(NamedTuple):
     plugin: Plugin
     reason: str
+
+
+def _trusted_hints(plugin: Plugin) -> Hints:
+    """A class's hints say nothing of what a subclass has changed in its twin or its fragment."""
+    hints = type(plugin).hints(plugin)  # the object may have an attribute of that name
+    below = takewhile(lambda cls: "hints" not in vars(cls), type(plugin).__mro__)
+    if any(vars(cls).keys() & {"refusal", "violations", "cost", "encode"} for cls in below):
+        return Hints(may_evict=hints.may_evict)
+    return hints
 
 
 class Rules:
@@ -44,9 +54,10 @@ class Rules:
                 self.plugins.append(plugin)
                 if overrides(plugin, "cost") and weight:
                     self.weights[plugin] = max(1, round(weight * WEIGHT))
-        self.hints = {plugin: plugin.hints() for plugin in self.plugins}
+        self.hints = {plugin: _trusted_hints(plugin) for plugin in self.plugins}
         self.fit = next((p for p in self.plugins if self.hints[p].fits_requests), None)
         self.preemption = next((p for p in self.plugins if self.hints[p].may_evict), None)
+        self._may_evict = [hints.may_evict for hints in self.hints.values() if hints.may_evict]
         self.room: list[list[int]] = cluster.room.tolist()
         self.checkers = [plugin for plugin in self.plugins if overrides(plugin, "violations")]
         self._masks: dict[bytes, Mask] = {}
@@ -131,7 +142,7 @@ class Rules:
             plugin
             for plugin in self.plugins
             if (overrides(plugin, "refusal") or plugin in self.checkers)
-            and plugin is not self.preemption
+            and not self.hints[plugin].refuses_nothing
             and plugin.concerns(group)
         ]
 
@@ -218,8 +229,7 @@ class Rules:
         return admitted
 
     def may_evict(self, victim: int, pod: int) -> bool:
-        may_evict = self.hints[self.preemption].may_evict if self.preemption else None
-        return may_evict is not None and may_evict(victim, pod)
+        return bool(self._may_evict) and all(allows(victim, pod) for allows in self._may_evict)
 
     def violations(self, placement: Placement, scope: Scope) -> Iterator[tuple[Plugin, Violation]]:
         for plugin in self.checkers:

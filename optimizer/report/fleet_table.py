@@ -8,7 +8,7 @@ from kubeplace.models.fleet import CapacityPlan, FleetNode
 from kubeplace.models.pod import Pod
 from kubeplace.models.snapshot import Snapshot
 from kubeplace.models.wording import counted, in_column, money, monthly, percent
-from kubeplace.optimizer.report.picture import Load, node_picture
+from kubeplace.optimizer.report.picture import NodeUse, node_picture
 from kubeplace.optimizer.report.plan_table import reasons_table
 from kubeplace.optimizer.report.terminal import Blocks, line, section
 
@@ -119,7 +119,7 @@ def fleet_context(result: CapacityPlan, cluster: Snapshot) -> dict[str, object]:
         residents[pod.node].append(pod)
     columns, rows = lots(result)
     return {
-        "nodes": node_picture({"Fleet": [Load.of(n, residents[n.name]) for n in cluster.nodes]}),
+        "nodes": node_picture({"Fleet": [NodeUse.of(n, residents[n.name]) for n in cluster.nodes]}),
         "columns": [name.removeprefix(">") for name in columns],
         "rows": rows,
         "quality": quality(result),

@@ -13,13 +13,13 @@ from kubeplace.optimizer.inputs.kubernetes.quantities import parse_millis
 _WORD = re.compile(r"([\w%](?:[\w./%-]|,(?=\d))*(?<![.-]))")
 
 
-class Group(NamedTuple):
+class Folded(NamedTuple):
     plugin: str
     reason: str  # covers all members: "needs 2 cpu, 0.1..1.5 free" or "empties node-*"
     subjects: list[str]
 
 
-def grouped(entries: Iterable[tuple[str, str, str]]) -> list[Group]:
+def grouped(entries: Iterable[tuple[str, str, str]]) -> list[Folded]:
     """Group (subject, plugin, reason) by plugin and by the reason's shape, largest group first."""
     members: dict[tuple[str, ...], list[tuple[str, list[str]]]] = defaultdict(list)
     for subject, plugin, reason in entries:
@@ -27,7 +27,7 @@ def grouped(entries: Iterable[tuple[str, str, str]]) -> list[Group]:
         shape = ("0" if any(map(str.isdigit, part)) else part for part in parts)
         members[(plugin, *shape)].append((subject, parts))
     groups = [
-        Group(
+        Folded(
             plugin,
             "".join(map(_span, zip(*(parts for _, parts in alike), strict=True))),
             list(dict.fromkeys(subject for subject, _ in alike)),

@@ -13,13 +13,13 @@ _MAX_EXTRA_BARS = 2
 
 
 @dataclass(frozen=True)
-class Load:
+class NodeUse:
     node: Node
     requested: Counter[str]
     removed: bool = False
 
     @classmethod
-    def of(cls, node: Node, pods: Iterable[Pod], *, removed: bool = False) -> "Load":
+    def of(cls, node: Node, pods: Iterable[Pod], *, removed: bool = False) -> "NodeUse":
         requested: Counter[str] = Counter()
         for pod in pods:
             # A pod that is being resized holds other amounts, but only on the node where it runs.
@@ -37,10 +37,10 @@ class Panel:
     """One zone at one moment."""
 
     title: str
-    loads: Sequence[Load]
+    loads: Sequence[NodeUse]
 
     @property
-    def kept(self) -> list[Load]:
+    def kept(self) -> list[NodeUse]:
         return [load for load in self.loads if not load.removed]
 
     def share(self, resource: str) -> float:
@@ -57,9 +57,9 @@ class Picture(NamedTuple):
     longest_name: int
 
 
-def node_picture(views: Mapping[str, Sequence[Load]]) -> Picture:
+def node_picture(views: Mapping[str, Sequence[NodeUse]]) -> Picture:
     """Lay the views, such as "Before" and "After", side by side. Nodes keep their given order."""
-    zones: dict[str, dict[str, list[Load]]] = defaultdict(lambda: {title: [] for title in views})
+    zones: dict[str, dict[str, list[NodeUse]]] = defaultdict(lambda: {title: [] for title in views})
     for title, loads in views.items():
         for load in loads:
             zones[load.node.zone or ""][title].append(load)
@@ -73,7 +73,7 @@ def node_picture(views: Mapping[str, Sequence[Load]]) -> Picture:
     )
 
 
-def _telling_resources(loads: Iterable[Load]) -> list[str]:
+def _telling_resources(loads: Iterable[NodeUse]) -> list[str]:
     """Cpu, memory, and whatever else fills nodes first: one with no free GPU must not look idle."""
     usual = ["cpu", "memory"]
     fullest = Counter(

@@ -7,7 +7,7 @@ from kubeplace.models.node import Node
 from kubeplace.models.pod import Pod
 from kubeplace.models.results import Plan, Step
 from kubeplace.models.snapshot import Snapshot
-from kubeplace.optimizer.report.picture import Load, node_picture
+from kubeplace.optimizer.report.picture import NodeUse, node_picture
 from kubeplace.optimizer.report.summary import Summary, actions_in_words, waves, why
 
 
@@ -42,5 +42,5 @@ def _residents(cluster: Snapshot, steps: Sequence[Step]) -> defaultdict[str | No
 
 def _loads(
     nodes: Sequence[Node], residents: Mapping[str | None, list[Pod]], removed: set[str]
-) -> list[Load]:
-    return [Load.of(n, residents[n.name], removed=n.name in removed) for n in nodes]
+) -> list[NodeUse]:
+    return [NodeUse.of(n, residents[n.name], removed=n.name in removed) for n in nodes]

@@ -10,7 +10,7 @@ from kubeplace.optimizer.problem.budgets import read_budgets
 
 
 def after_plan(before: Snapshot, plan: Plan) -> Snapshot:
-    """A moved pod keeps its name. Every pod that a step placed is Ready."""
+    """Return the cluster after the steps. A pod that they placed keeps its name, and is Ready."""
     removed = set(plan.emptied_nodes)
     ends = {step.pod: step.to for step in plan.steps}  # None for a victim
     pods = []

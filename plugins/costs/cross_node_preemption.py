@@ -10,7 +10,7 @@ from kubeplace.plugins.hints import Hints
 
 
 class CrossNodePreemption(Plugin):
-    """The other plugins' fragments decide whom it takes: a victim is a replica left absent."""
+    """The other plugins' fragments decide whom it takes: a victim is a replica left unassigned."""
 
     uses_metadata = False
 
@@ -42,7 +42,7 @@ class CrossNodePreemption(Plugin):
                 yield Violation(budget, budget, reason, evicted - allowed, self.covered[budget])
 
     def hints(self) -> Hints:
-        return Hints(may_evict=self.may_evict, refusal_suffices=True, exact=True)
+        return Hints(may_evict=self.may_evict, refuses_nothing=True, exact=True)
 
     def encode(self, fragment: Fragment) -> None:
         for budget in sorted({self.cluster.groups[g].budget or "" for g in fragment.groups}):

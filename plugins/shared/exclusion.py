@@ -34,7 +34,7 @@ class Exclusion(Plugin):
         self.conflicts: dict[int, dict[Tally, str]] = defaultdict(dict)
 
     def add_rule(self, owners: Tally, avoided: Tally, clash: str) -> None:
-        """Either all the owners are avoided too, or none is. The caller fills in `foes`."""
+        """Either all the owners are avoided too, or none is. The caller fills in `conflicts`."""
         for group in owners.groups | avoided.groups:
             self.rules_of[group].append(len(self.rules))
         self.rules.append(_Rule(owners, avoided, int(owners.groups <= avoided.groups), clash))

@@ -12,7 +12,7 @@ import pytest
 from kubeplace import plugins
 from kubeplace.optimizer import InputError, load, plan
 from kubeplace.optimizer.combiner.plugin_check import compare
-from kubeplace.plugins import DomainLimit, DomainLimitPlugin, Plugin, check_plugin
+from kubeplace.plugins import DomainLimit, DomainLimitPlugin, Hints, Plugin, check_plugin
 from kubeplace.plugins.registry import BUILT_IN
 from tests import builders as b
 from tests.cli.running import CLUSTER
@@ -32,7 +32,9 @@ def copy_of(name, monkeypatch):
     tree = ast.parse(inspect.getsource(inspect.getmodule(built_in)))
     for statement in ast.walk(tree):
         if isinstance(statement, ast.ImportFrom) and statement.module.startswith("kubeplace"):
-            assert {alias.name for alias in statement.names} <= set(plugins.__all__)
+            for name_ in (alias.name for alias in statement.names):
+                assert name_ in plugins.__all__
+                assert getattr(plugins, name_) is getattr(sys.modules[statement.module], name_)
             statement.module = "kubeplace.plugins"
     module = ModuleType("users_copy")
     monkeypatch.setitem(sys.modules, module.__name__, module)
@@ -166,3 +168,30 @@ def test_the_twin_and_fragment_of_a_domain_limit_agree(yields, monkeypatch):
         rules = b.compiled(objects, plugins=[OnePerZone], drain=["n0"] * (seed % 2))
         excesses += compare(rules, rules.plugins, random.Random(seed), 2, 8, False)["excess"]
     assert excesses
+
+
+class TolledLimit(OnePerZone):
+    cost = Toll.cost
+    twin = 900_000
+
+
+def test_inherited_hints_do_not_vouch_for_what_a_subclass_adds():
+    pods = b.replicas("web", ["n1", "n2"])
+    nodes = [b.node(f"n{n}", zone=f"z{n}", price=1 + (n != 1) / 10) for n in range(3)]
+    result = plan([*nodes, *pods], plugins=[TolledLimit], workers=1, iterations=20)
+    assert result.objective["TolledLimit"].after == 0
+    assert any("TolledLimit changes the cost" in notice for notice in result.notices)
+
+
+class Veto(Plugin):
+    def refusal(self, placement, group, node):
+        return "never" if self.cluster.pod(group).namespace == "media" else None
+
+    def hints(self):
+        return Hints(may_evict=lambda victim, pod: False)
+
+
+def test_a_plugin_that_rules_on_victims_is_heard_and_still_refuses():
+    steps = plan(CLUSTER, plugins=[Veto], workers=1).steps
+    assert steps
+    assert not [step for step in steps if step.action == "evict" or step.pod.startswith("media/")]
