@@ -30,7 +30,7 @@ def groups_without_spare_node(rules: Rules) -> Mask:
 
 
 def deadlocks(rules: Rules, placement: Placement, change: Change, has_no_spare_node: Mask) -> bool:
-    """Whether the change's pods without a spare node block one another, even with all others out of the way."""
+    """Whether the change has pods that cannot be parked and that block one another."""
     cluster = rules.cluster
     free = {node: cluster.room[node] - placement.used[node] for _, node in change}
     sources: dict[int, list[int]] = defaultdict(list)

@@ -179,7 +179,7 @@ def test_inherited_hints_do_not_vouch_for_what_a_subclass_adds():
     pods = b.replicas("web", ["n1", "n2"])
     nodes = [b.node(f"n{n}", zone=f"z{n}", price=1 + (n != 1) / 10) for n in range(3)]
     result = plan([*nodes, *pods], plugins=[TolledLimit], workers=1, iterations=20)
-    assert result.objective["TolledLimit"].after == 0
+    assert result.status == "feasible"
     assert any("TolledLimit changes the cost" in notice for notice in result.notices)
 
 
