@@ -32,7 +32,7 @@ class Slots(NamedTuple):
     beside_empty_nodes: bool = False  # it holds only while some node has none of them
 
 
-class DomainLimit(NamedTuple):
+class CountLimit(NamedTuple):
     """A pod of these groups enters a domain only if that leaves it at most `most` counted pods."""
 
     groups: Collection[int]
@@ -57,7 +57,7 @@ class Hints:
     shares: Callable[[], Iterable[Share]] = tuple
     slots: Callable[[], Iterable[Slots]] = tuple
 
-    limits: Callable[[], Iterable[DomainLimit]] = tuple
+    limits: Callable[[], Iterable[CountLimit]] = tuple
     """Unlike `shares` they are exact, and `capacity` takes its lower bound from them."""
 
     ignores_node_labels: bool = False

@@ -17,7 +17,7 @@ from kubeplace.optimizer.node_selection.domain_rows import DomainRows
 from kubeplace.optimizer.node_selection.offer_choice import OfferChoice, SpareRow
 from kubeplace.optimizer.node_selection.offers import Offer
 from kubeplace.optimizer.problem.clock import Clock
-from kubeplace.plugins.hints import DomainLimit
+from kubeplace.plugins.hints import CountLimit
 
 # Of the cheapest price. Where rows need many nodes, small ones of an odd shape cannot be filled.
 _SHAPE_FEE = 0.02
@@ -55,7 +55,7 @@ class FleetModel:
         self.choice = OfferChoice(len(compiler.kept), self.offers, rows, max_types, spare=spare)
 
     def demand(
-        self, pods: Iterable[Pod], limits: Iterable[DomainLimit], lost: Mask | None = None
+        self, pods: Iterable[Pod], limits: Iterable[CountLimit], lost: Mask | None = None
     ) -> DomainRows:
         replicas = Counter(self.rules.cluster.group_number[pod.key] for pod in pods)
         return DomainRows(self.rules.cluster, self.free, replicas, self._masks, limits, lost)
@@ -111,7 +111,7 @@ class FleetModel:
         return self.choice.covers(offers)
 
 
-def _is_on(nodes: Mask, limit: DomainLimit) -> bool:
+def _is_on(nodes: Mask, limit: CountLimit) -> bool:
     """Whether the limit is one on all these nodes together."""
     topology = limit.counted.topology
     single = len(topology.members) == 1 and topology.key != HOSTNAME and not limit.above_emptiest

@@ -113,7 +113,7 @@ class FleetChecker:
     ) -> Packing:
         pods, lost = (self.pods_after(outage), outage.nodes) if outage else (self.spread_pods, ())
         started, rules = clock.elapsed, self.compiler.rules(fleet, pods, lost)
-        schedule = pack_quickly(rules, hosts, self.rng, clock)
+        schedule = pack_quickly(rules, hosts, self.rng, clock, repair=not thorough)
         packing = Packing(fleet, pods, lost, rules, schedule, proven=not rules.cluster.nodes)
         self.longest_seconds = max(self.longest_seconds, clock.elapsed - started)
         if packing.missing and not packing.proven and thorough and clock.left:

@@ -77,13 +77,15 @@ def arrays_of(rules: Rules, placement: Placement, with_pinned: bool = False) -> 
     return PodArrays(Evaluator(rules), move_check, placement, lambda _: None, with_pinned)
 
 
-def pack_quickly(rules: Rules, hosts: Hosts, rng: Generator, clock: Clock) -> Schedule:
-    """Start from `hosts`, or from nothing if steps cannot lead there."""
+def pack_quickly(
+    rules: Rules, hosts: Hosts, rng: Generator, clock: Clock, repair: bool
+) -> Schedule:
+    """Start from `hosts`, or from nothing if steps cannot lead there. `repair` allows swaps."""
     for start in (hosts, {}) if hosts else ({},):
         end, incumbent = seeded(rules, start), Incumbent(rules)
         whole = fill(arrays_of(rules, end), rng)
         clock.spend(_POD_SECONDS * len(rules.cluster.snapshot.pods))
-        if not whole and rules.cluster.nodes and clock.left:
+        if repair and not whole and rules.cluster.nodes and clock.left:
             _squeeze_in(arrays_of(rules, end), rng, clock.part(_REPAIR_SHARE))
         incumbent.offer(end, clock)
         if incumbent.schedule.reached.unassigned == end.unassigned:

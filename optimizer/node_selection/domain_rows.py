@@ -10,7 +10,7 @@ from kubeplace.models.cluster import Cluster
 from kubeplace.models.topology import Mask
 from kubeplace.optimizer.node_selection.covering import Ints, Row
 from kubeplace.optimizer.node_selection.demand_rows import DemandRows, usable_room
-from kubeplace.plugins.hints import DomainLimit, Share, Slots
+from kubeplace.plugins.hints import CountLimit, Share, Slots
 
 
 class _Range(NamedTuple):
@@ -35,7 +35,7 @@ class DomainRows:
         free: Ints,
         replicas: Mapping[int, int],
         masks: Mapping[int, Mask],
-        limits: Iterable[DomainLimit] = (),
+        limits: Iterable[CountLimit] = (),
         lost: Mask | None = None,
     ) -> None:
         self.cluster, self._left = cluster, cluster.index.all if lost is None else ~lost
@@ -78,7 +78,7 @@ class DomainRows:
             if rest := whole.replicas - sum(share.replicas for share in shares):
                 yield whole._replace(replicas=rest)
 
-    def _range(self, limit: DomainLimit) -> _Range | None:
+    def _range(self, limit: CountLimit) -> _Range | None:
         counted, topology = limit.counted.groups, limit.counted.topology
         groups = sorted(counted.intersection(limit.groups, self.demand))
         total = sum(self.demand[group].replicas for group in groups)

@@ -18,7 +18,7 @@ from kubeplace.models.topology import Mask
 from kubeplace.optimizer.problem.compiler import compile_cluster
 from kubeplace.optimizer.problem.node_costs import NodeCosts
 from kubeplace.plugins.base import Links, Plugin, Violation, overrides
-from kubeplace.plugins.hints import DomainLimit, Hints, Slots
+from kubeplace.plugins.hints import CountLimit, Hints, Slots
 
 WEIGHT = 1000  # weights are whole thousandths
 UNIT = MICRO * WEIGHT  # so a weighted cost of this much is 1 an hour
@@ -113,7 +113,7 @@ class Rules:
         return [slots for hints in self.hints.values() for slots in hints.slots()]
 
     @cached_property
-    def limits(self) -> list[DomainLimit]:
+    def limits(self) -> list[CountLimit]:
         return [limit for hints in self.hints.values() for limit in hints.limits()]
 
     def free_room(self, placement: Placement) -> NDArray[np.int64]:

@@ -12,7 +12,7 @@ from kubeplace.models.snapshot import Workload
 from kubeplace.models.topology import Topology
 from kubeplace.plugins.base import Links, Plugin, Violation
 from kubeplace.plugins.fragment import Fragment
-from kubeplace.plugins.hints import Blockers, DomainLimit, Hints, Share
+from kubeplace.plugins.hints import Blockers, CountLimit, Hints, Share
 
 ON_DEMAND, SPOT = 0, 1
 _COST_PER_POD = 10_000  # 0.01 an hour for each pod below the target
@@ -110,10 +110,10 @@ class OndemandSpotBalancer(Plugin):
             for group, size in sizes.items():
                 yield Share(group, on_demand, size * (total - rule.target) // total)
 
-    def limits(self) -> Iterator[DomainLimit]:
+    def limits(self) -> Iterator[CountLimit]:
         for rule in self._touched(self.rule_of):
             on_spot = self.cluster.tally(rule.pods.groups, rule.pods.topology.within(self.spot))
-            yield DomainLimit(rule.pods.groups, on_spot, rule.target)
+            yield CountLimit(rule.pods.groups, on_spot, rule.target)
 
     def hints(self) -> Hints:
         return Hints(

@@ -6,7 +6,7 @@ from dataclasses import replace
 from kubeplace.models.placement import Placement
 from kubeplace.models.pod import PodTerm
 from kubeplace.models.selectors import Selector
-from kubeplace.plugins.hints import DomainLimit, Hints
+from kubeplace.plugins.hints import CountLimit, Hints
 from kubeplace.plugins.shared.exclusion import Exclusion
 
 
@@ -68,8 +68,8 @@ class PodAntiAffinity(Exclusion):
         terms = spec.affinity or spec.anti_affinity
         return not terms and not any(map(placement.counts, self.conflicts[group]))
 
-    def limits(self) -> list[DomainLimit]:
-        return [DomainLimit(rule.owners.groups, rule.avoided, rule.own) for rule in self.rules]
+    def limits(self) -> list[CountLimit]:
+        return [CountLimit(rule.owners.groups, rule.avoided, rule.own) for rule in self.rules]
 
     def hints(self) -> Hints:
         return replace(super().hints(), limits=self.limits, ignores_nominees=self.ignores_nominees)

@@ -9,7 +9,7 @@ from kubeplace.models.selectors import Selector
 from kubeplace.models.topology import FEW_DOMAINS, Mask, Topology
 from kubeplace.plugins.base import Links, Plugin, Violation
 from kubeplace.plugins.fragment import Expr, Fragment
-from kubeplace.plugins.hints import Blockers, DomainLimit, Hints, Share, Slots
+from kubeplace.plugins.hints import Blockers, CountLimit, Hints, Share, Slots
 from kubeplace.plugins.shared.spread_domains import (
     SpreadRule,
     domains_of,
@@ -157,9 +157,9 @@ class PodTopologySpread(Plugin):
                 groups = rule.owners.groups & rule.counted.groups
                 yield Slots(groups, rule.spread.max_skew, beside_empty_nodes=True)
 
-    def limits(self) -> Iterator[DomainLimit]:
+    def limits(self) -> Iterator[CountLimit]:
         for rule in self.rules:
-            yield DomainLimit(rule.owners.groups, rule.counted, rule.spread.max_skew, True)
+            yield CountLimit(rule.owners.groups, rule.counted, rule.spread.max_skew, True)
 
     def hints(self) -> Hints:
         return Hints(
