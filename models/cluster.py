@@ -8,8 +8,10 @@ from operator import attrgetter
 import numpy as np
 from numpy.typing import NDArray
 
+from kubeplace.models.config import Config
 from kubeplace.models.node import Node
 from kubeplace.models.pod import Owner, Pod, PodTerm
+from kubeplace.models.pools import NodePool
 from kubeplace.models.results import Hold
 from kubeplace.models.selectors import Selector
 from kubeplace.models.snapshot import Snapshot
@@ -39,6 +41,9 @@ class Group:
     blocks_scale_down: bool  # its node cannot be removed while it is there
     draining: bool  # it starts on a node that is to be drained
     origin: dict[int, int] = field(default_factory=dict)  # replicas by node, in the input
+    surge_hold: Hold | None = None  # why its replacement cannot start before it is evicted
+    needs_surge: bool = False  # only a spent minAvailable holds it, which a surge would satisfy
+    preempts: bool = True  # it may get victims: its policy allows it, and no node is on its way
 
     # The names that plugins of the first release know.
     loose = property(attrgetter("movable"))
@@ -73,6 +78,8 @@ class Cluster:
     drain: frozenset[int]
     allowances: Mapping[str, int]  # disruptions that each budget allows at once
     notices: list[str]
+    pools: list[NodePool] = field(default_factory=list)
+    config: Config = field(default_factory=Config)
     _tallies: dict[tuple[frozenset[int], Topology], Tally] = field(default_factory=dict)
     _matches: dict[tuple[Selector, str], list[int]] = field(default_factory=dict)
 

@@ -1,9 +1,10 @@
 """Pods, reduced to what placement reads, with the API server's defaults applied."""
 
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import NamedTuple
 
+from kubeplace.models.quota import QuotaUse
 from kubeplace.models.selectors import Labels, NodeTerm, Selector
 
 # Sorted by name, without zeros. Cpu is in millicores and all else in whole units.
@@ -75,7 +76,7 @@ class PodSpec(NamedTuple):
     preempts: bool = True
     scheduler_name: str = "default-scheduler"
     gated: bool = False
-    uses_devices: bool = False  # spec.resourceClaims
+    uses_devices: bool = False  # from DRA: by spec.resourceClaims, or as an extended resource
     tolerations: tuple[Toleration, ...] = ()
     node_selector: Selector = Selector()
     node_affinity: tuple[NodeTerm, ...] | None = None
@@ -91,6 +92,12 @@ class PodSpec(NamedTuple):
     inline_disks: tuple[InlineDisk, ...] = ()
     local_volumes: tuple[str, ...] = ()  # names of hostPath and on-disk emptyDir volumes
     unknown_volumes: tuple[str, ...] = ()  # "name (type)" of those whose limits we cannot model
+    empty_dirs: tuple[str, ...] = ()  # those of local_volumes that are no hostPath
+    scratch_volumes: tuple[str, ...] = ()  # those of empty_dirs that the spec shows to hold no data
+    inline_drivers: tuple[str, ...] = ()  # of inline CSI volumes
+    os: str = ""  # spec.os.name
+    quota_use: QuotaUse | None = None  # only in a namespace that has a quota
+    inadmissible: str = ""  # why the API server would now refuse a copy, quotas aside
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -112,6 +119,7 @@ class Pod:
     name_is_generated: bool = False
     unschedulable: bool = False  # the scheduler has found no node for it, or it is gated
     from_template: bool = False  # stands for a workload's replica that does not exist yet
+    ready_since: datetime | None = None
 
     @property
     def key(self) -> str:
@@ -120,6 +128,12 @@ class Pod:
     @property
     def finished(self) -> bool:
         return self.phase in ("Succeeded", "Failed")
+
+    def is_available(self, min_ready_seconds: int) -> bool:
+        """Whether it has been Ready for that long. Where the input gives no time, Ready will do."""
+        if not (self.ready and min_ready_seconds and self.ready_since):
+            return self.ready
+        return (datetime.now(UTC) - self.ready_since).total_seconds() >= min_ready_seconds
 
     @property
     def is_daemon(self) -> bool:

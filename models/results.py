@@ -15,6 +15,14 @@ from pydantic.alias_generators import to_camel
 from kubeplace.models.notebook import html_tables
 
 Status = Literal["optimal", "feasible"]
+HoldKind = Literal[
+    # of pods
+    "Admission", "Budget", "Controller", "Daemon", "Ending", "Gate", "Job", "LocalData", "Mark",
+    "NoController", "NoRoom", "Operator", "Quota", "Rollout", "Scheduler", "Scope", "Search",
+    "Steering", "Surge", "Unmodelled", "Unreachable",
+    # of nodes
+    "ControlPlane", "LocalVolume", "MissingPods", "Reserved", "Starting", "Virtual",
+]  # fmt: skip
 
 
 class Record(BaseModel):
@@ -124,6 +132,7 @@ class Hold(Record):
     """Why a pod keeps its node in use; without `pod`, why the node itself is kept."""
 
     pod: str | None = None
+    kind: HoldKind | None = None
     reason: str
     release: str | None = Field(default=None, description="The change that would lift it.")
 

@@ -2,19 +2,24 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from kubeplace.models.node import Node
 from kubeplace.models.pod import ClaimSpec, Owner, Pod
+from kubeplace.models.pools import KarpenterPool, NodeGroup
+from kubeplace.models.quota import Quota
 from kubeplace.models.selectors import Labels, Selector
 from kubeplace.models.storage import Storage
 
 Json = dict[str, Any]
 
+REVISION = "controller-revision-hash"
+ROLLOUT_HASH = "rollouts-pod-template-hash"
+
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Workload:
-    """A Deployment, ReplicaSet, ReplicationController, StatefulSet, DaemonSet, Job or CronJob."""
+    """A controller of one of Kubernetes' own kinds, or an Argo Rollout."""
 
     identity: Owner
     template: Pod | None = None  # a replica as the API server would admit it
@@ -28,8 +33,35 @@ class Workload:
     deployed: bool = False  # it has a status, so it comes from a cluster and not from a manifest
     terminating: bool = False
     stale: bool = False  # its controller has not yet seen the latest spec
-    ordered: bool = False  # a deployed StatefulSet whose podManagementPolicy is OrderedReady
+    ordered: bool = False  # a StatefulSet whose podManagementPolicy is OrderedReady
     update_revision: str = ""
+    first_ordinal: int = 0
+    min_ready_seconds: int = 0
+    forbids_surge: str = ""  # the setting of a Deployment's strategy that does
+    retries: int | None = None  # evictions that a Job can still bear; None for any number
+    retries_per_index: int | None = None
+
+    def is_newer_than(self, pod: Pod) -> bool:
+        """Whether the pod is known to come from an earlier template of this StatefulSet."""
+        revision = pod.labels.get(REVISION)
+        return bool(revision and self.update_revision and revision != self.update_revision)
+
+    def made_as_it_is(self, pod: Pod) -> bool:
+        """Whether the pod is known to come from today's template and admission alone."""
+        if self.update_revision:
+            return pod.labels.get(REVISION) == self.update_revision
+        # A Deployment makes a new ReplicaSet for each template, and a Job's cannot change.
+        return self.identity.kind == "Job" or (
+            self.identity.kind == "ReplicaSet" and bool(self.owner)
+        )
+
+
+class PodSelection(NamedTuple):
+    """A selector of a Service or NetworkPolicy."""
+
+    source: str  # such as "Service shop/web"
+    namespace: str | None  # None where it reaches into other namespaces
+    selector: Selector
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -68,15 +100,21 @@ class Snapshot:
     cluster_id: str | None = None  # the uid of the namespace kube-system
     notices: tuple[str, ...] = ()
     objects: tuple[Json, ...] = ()  # as read, for writing them out again
+    namespace_selectors: Mapping[str, Selector] = field(default_factory=dict)  # of nodes
+    quotas: tuple[Quota, ...] = ()
+    selections: tuple[PodSelection, ...] = ()
+    node_groups: tuple[NodeGroup, ...] = ()
+    karpenter_pools: Mapping[str, KarpenterPool] = field(default_factory=dict)
 
     def workload_of(self, pod: Pod) -> Owner | None:
-        """Return the pod's Deployment if the input leads to one, else its controller."""
+        """Return the pod's Deployment or Rollout if the input leads to one, else its controller."""
         direct = self.workloads.get(pod.owner) if pod.owner else None
         if direct and direct.identity.kind == "ReplicaSet" and direct.owner:
             return direct.owner
         if pod.owner and pod.owner.kind == "ReplicaSet" and not direct:
             # Many dumps leave ReplicaSets out. Their name is the Deployment's plus a hash.
-            guess = Owner("Deployment", pod.namespace, pod.owner.name.rpartition("-")[0])
+            kind = "Rollout" if ROLLOUT_HASH in pod.labels else "Deployment"
+            guess = Owner(kind, pod.namespace, pod.owner.name.rpartition("-")[0])
             if guess in self.workloads:
                 return guess
         return pod.owner

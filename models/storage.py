@@ -1,6 +1,6 @@
 """The storage objects that decide where a pod with volumes may run."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
 from kubeplace.models.pod import ClaimSpec
@@ -33,6 +33,7 @@ class Volume:
     claim: tuple[str, str] | None = None  # namespace and name of spec.claimRef
     phase: str = "Available"
     terminating: bool = False
+    source: str = ""  # csi, hostPath or local; empty for any other
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -67,3 +68,4 @@ class Storage:
     attachments: tuple[Attachment, ...] = ()
     capacities: tuple[StorageCapacity, ...] = ()
     drivers_with_capacity: frozenset[str] = frozenset()  # CSIDrivers that set storageCapacity
+    node_drivers: Mapping[str, Collection[str]] = field(default_factory=dict)  # from CSINodes

@@ -19,8 +19,11 @@ from kubeplace.plugins.costs.preferred_pods import PreferredPodAffinity, Preferr
 from kubeplace.plugins.costs.preferred_spread import PreferredSpread
 from kubeplace.plugins.costs.replica_spread import ReplicaSpread
 from kubeplace.plugins.costs.socket_quad import SocketQuadPlugin
+from kubeplace.plugins.filters.added_node_selectors import AddedNodeSelectors
+from kubeplace.plugins.filters.controller_template import ControllerTemplate
 from kubeplace.plugins.filters.node_affinity import NodeAffinity
 from kubeplace.plugins.filters.node_lifecycle import NodeLifecycle
+from kubeplace.plugins.filters.node_platform import NodePlatform
 from kubeplace.plugins.filters.node_ports import NodePorts
 from kubeplace.plugins.filters.node_resources_fit import NodeResourcesFit
 from kubeplace.plugins.filters.node_unschedulable import NodeUnschedulable
@@ -30,7 +33,9 @@ from kubeplace.plugins.filters.pod_anti_affinity import PodAntiAffinity
 from kubeplace.plugins.filters.pod_topology_spread import PodTopologySpread
 from kubeplace.plugins.filters.shared_claims import SharedClaims
 from kubeplace.plugins.filters.taint_toleration import TaintToleration
+from kubeplace.plugins.filters.virtual_nodes import VirtualNodes
 from kubeplace.plugins.filters.volume_binding import VolumeBinding
+from kubeplace.plugins.filters.volume_drivers import VolumeDrivers
 from kubeplace.plugins.filters.volume_restrictions import VolumeRestrictions
 from kubeplace.plugins.filters.volume_zone import VolumeZone
 
@@ -52,6 +57,11 @@ FILTERS: tuple[type[Plugin], ...] = (
 BUILT_IN: tuple[type[Plugin], ...] = (
     *FILTERS,
     NodeLifecycle,
+    NodePlatform,
+    VirtualNodes,
+    VolumeDrivers,
+    AddedNodeSelectors,
+    ControllerTemplate,
     SharedClaims,
     CrossNodePreemption,
     NodeCost,

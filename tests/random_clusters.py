@@ -4,6 +4,7 @@
     objects = random_cluster(7, {"spread", "pending"}, nodes=(2, 3), workloads=(2, 3))
 
 Running pods were admitted one by one in a random order, but for those that "broken" puts anywhere.
+"mixed" is no part of FEATURES, since kube-scheduler has no rule for it.
 "categories" has an effect only with `enable=["SocketQuadPlugin"]`.
 """
 
@@ -28,7 +29,7 @@ def random_cluster(
     seed, features=FEATURES, *, nodes=(3, 6), workloads=(3, 7), replicas=(1, 3), density=0.18
 ):
     """Sizes are inclusive ranges. `density` is the chance that a workload has a given rule."""
-    if unknown := set(features) - FEATURES:
+    if unknown := set(features) - FEATURES - {"mixed"}:
         raise ValueError(f"unknown features {sorted(unknown)}")
     draft = Draft(random.Random(seed), frozenset(features), density)
     rng = draft.rng
@@ -51,7 +52,30 @@ def random_cluster(
     pods = [pod for pod in pods if "pending" in features or "nodeName" in pod["spec"]]
     for pod in pods:
         _age(draft, pod)
+    if "mixed" in features:
+        _mix(draft, pods)
     return copy.deepcopy(draft.objects + daemons + pods)
+
+
+def _mix(draft, pods):
+    """Add what only kubeplace's own filters read: platforms, templates and the like."""
+    rng = draft.rng
+    for node in [found for found in draft.objects if found["kind"] == "Node"]:
+        node["metadata"]["labels"] |= {
+            "kubernetes.io/arch": rng.choice(["amd64", "arm64"]),
+            "realm": rng.choice(["a", "a", "b"]),
+            "type": rng.choice(["machine", "machine", "virtual-kubelet"]),
+        }
+    selector = {"scheduler.alpha.kubernetes.io/node-selector": "realm=a"}
+    draft.objects.append(b.thing("v1", "Namespace", "default", annotations=selector))
+    draft.objects += [b.attach_limit(n, 9, rng.choice([b.DRIVER, "other"])) for n in draft.nodes]
+    for app in draft.apps:
+        newer = b.workload(app, 9, "ReplicaSet", nodeSelector={"kubernetes.io/arch": "amd64"})
+        draft.objects.append(newer | {"status": {"replicas": 9}})
+    for pod in pods:
+        name = pod["metadata"]["name"]
+        pod["spec"]["volumes"] = [{"name": "data", "persistentVolumeClaim": {"claimName": name}}]
+        draft.objects += b.bound_claim(name)
 
 
 def _node(draft, name):

@@ -1,8 +1,10 @@
 """Every case gets the answer that its file states, and every plan passes `verify`."""
 
+import os
 from contextlib import chdir
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from unittest.mock import patch
 
 import pytest
 
@@ -13,9 +15,13 @@ from tests.tools import run_cases
 CASES = sorted(ROOT.glob("tests/cases/*/*.yaml"))
 
 
-def in_this_process(arguments, files):
+def in_this_process(arguments, files, policy):
     """What run_cases.kubeplace does, without a second's start for each command."""
-    with TemporaryDirectory() as folder, chdir(folder):
+    with (
+        TemporaryDirectory() as folder,
+        chdir(folder),
+        patch.dict(os.environ, KUBEPLACE_POLICY=policy),
+    ):
         for name, text in files.items():
             Path(name).write_text(text)
         return kubeplace(*arguments)

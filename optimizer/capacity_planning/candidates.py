@@ -28,7 +28,10 @@ class FleetCompiler:
         self.demand, self.zone_keys, self.options = demand, zone_keys, call.options
         self.kept = {node.name: node for node in demand.kept.nodes}
         self.plugins = call.plugins()
-        self._bind_only = call.options.replace(max_moves=0, hold=_stays)
+        # --arch says what the pods run on, wherever a trial has put their replicas.
+        movable = call.options.config.movable.model_copy(update={"multi_arch": True})
+        config = call.options.config.model_copy(update={"movable": movable})
+        self._bind_only = call.options.replace(max_moves=0, hold=_stays, config=config)
         self._drivers = drivers(demand.kept.storage)
         self._names = self.new_names()
         on_spot = self._allowed_on_spot() if any(offer.spot for offer in offers) else set()

@@ -103,7 +103,7 @@ class Combiner:
         return -float("inf")
 
     def _preempts(self, group: int) -> bool:
-        return self.problem.rules.cluster.pod(group).spec.preempts
+        return self.problem.rules.cluster.groups[group].preempts
 
     def _left_out(self, groups: Iterable[int]) -> Expr:
         return sum(self.problem.fragment.unassigned[group] for group in groups)

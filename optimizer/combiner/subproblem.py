@@ -68,7 +68,7 @@ class Subproblem:
             if ceiling:
                 ceilings[group, node] = ceiling
         opened = dict.fromkeys(group for group, _ in ceilings)
-        preemptors = [g for g in opened if groups[g].pending and groups[g].pods[0].spec.preempts]
+        preemptors = [g for g in opened if groups[g].pending and groups[g].preempts]
         strongest = max(preemptors, key=lambda group: groups[group].priority, default=None)
         unassigned = {
             group: (0, fixed.unassigned.get(group, 0))

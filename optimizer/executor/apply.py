@@ -12,6 +12,7 @@ from kubeplace.models.outcomes import ApplyResult
 from kubeplace.models.pod import Owner
 from kubeplace.models.results import Plan
 from kubeplace.models.snapshot import Json, Snapshot
+from kubeplace.models.topology import NodeIndex
 from kubeplace.optimizer import api as offline
 from kubeplace.optimizer.executor import permissions
 from kubeplace.optimizer.executor.fence import HOW_TO_INSTALL, Fence, is_installed
@@ -27,7 +28,7 @@ from kubeplace.optimizer.kube.cancellation import Cancellation, Stopped
 from kubeplace.optimizer.kube.client import Api, url_path
 from kubeplace.optimizer.kube.lease import Lease
 from kubeplace.optimizer.kube.snapshot import as_snapshot, list_objects
-from kubeplace.optimizer.problem.marks import keep_reason
+from kubeplace.optimizer.problem.kept_nodes import kept_nodes
 
 NO_FENCE = (
     "the binding fence is not installed, so evicted pods would land wherever the scheduler likes."
@@ -140,7 +141,8 @@ def _empty_now(api: Api, plan: Plan) -> list[str]:
         return []
     cluster = as_snapshot(list_objects(api))
     in_use = {p.node for p in cluster.pods if not (p.is_daemon or p.finished or p.terminating)}
-    empty = {node.name for node in cluster.nodes if not keep_reason(node)} - in_use
+    kept = kept_nodes(cluster, NodeIndex(cluster.nodes), [])
+    empty = {node.name for number, node in enumerate(cluster.nodes) if number not in kept} - in_use
     return [node for node in plan.emptied_nodes if node in empty]
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from kubeplace.models.snapshot import Json
 from kubeplace.optimizer.executor.fence import POLICY_NAME, POLICY_RESOURCES, TIMER_NAME
-from kubeplace.optimizer.inputs.kubernetes.kinds import CONTROLLERS, KINDS
+from kubeplace.optimizer.inputs.kubernetes.kinds import CONTROLLERS, KINDS, OPTIONAL_KINDS
 from kubeplace.optimizer.kube.client import Api, ClusterError, url_path
 from kubeplace.optimizer.kube.lease import LEASE_NAME, LEASE_NAMESPACE
 
@@ -22,7 +22,7 @@ class Right(NamedTuple):
 
 
 READ = (
-    *(Right("list", kind.group, kind.resource) for kind in KINDS),
+    *(Right("list", kind.group, kind.resource, kind.only) for kind in (*KINDS, *OPTIONAL_KINDS)),
     *(Right("get", kind.group, kind.resource) for kind in CONTROLLERS),
     Right("get", "", "nodes"),
     Right("get", "", "pods"),

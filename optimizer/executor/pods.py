@@ -66,7 +66,7 @@ def confirm_target(api: Api, live: LiveCluster, name: str, expected: Container[s
 
 
 def _essentials(node: Json) -> object:
-    return node["metadata"].get("labels"), node["spec"], node["status"]
+    return node["metadata"].get("labels"), node["spec"], node["status"] | {"volumesInUse": None}
 
 
 class Siblings:

@@ -54,9 +54,13 @@ def _stayers(rules: Rules, end: Placement, node: int, steps: list[Step]) -> Iter
 def _stranded(why: str | None, max_moves: int | None) -> Hold:
     if why:
         release = "add a node that suits it, or relax the rule"
-        return Hold(reason=f"fits on no other node: {why}", release=release)
+        return Hold(kind="NoRoom", reason=f"fits on no other node: {why}", release=release)
     release = "raise --time-limit" if max_moves is None else "raise --max-moves"
-    return Hold(reason="another node admits it, but no allowed move was found", release=release)
+    return Hold(
+        kind="Search",
+        reason="another node admits it, but no allowed move was found",
+        release=release,
+    )
 
 
 def _side_effects(rules: Rules, end: Placement) -> Iterator[str]:

@@ -40,10 +40,10 @@ def explain_pod(call: Call, snapshot: Snapshot, name: str) -> Explanation:
 
 def _gone(pod: Pod) -> Hold:
     if pod.finished:
-        return Hold(reason="has finished")
+        return Hold(kind="Ending", reason="has finished")
     if pod.terminating:
-        return Hold(reason="is terminating")
-    return Hold(reason=f"is on {pod.node}, which is not in the input")
+        return Hold(kind="Ending", reason="is terminating")
+    return Hold(kind="Unmodelled", reason=f"is on {pod.node}, which is not in the input")
 
 
 def _grows(rules: Rules, group: int) -> bool:

@@ -8,6 +8,8 @@ from kubeplace.models.snapshot import Json
 from kubeplace.models.wording import closest, suggestion
 from kubeplace.optimizer.inputs.files.fields import Fields
 from kubeplace.optimizer.inputs.files.validation import validated
+from kubeplace.optimizer.inputs.kubernetes.affinity import REQUIRED
+from kubeplace.optimizer.inputs.kubernetes.selectors import read_node_terms
 
 _VERSIONS = tuple(
     f"kubescheduler.config.k8s.io/{version}" for version in ("v1", "v1beta3", "v1beta2", "v1beta1")
@@ -24,7 +26,6 @@ _OF_NO_CONSEQUENCE = (
     *("NodePreferAvoidPods", "EBSLimits", "GCEPDLimits", "AzureDiskLimits", "CinderLimits"),
 )
 _DROPPED_ARGS = {
-    "addedAffinity": "plans may use nodes that this scheduler refuses",
     "defaultConstraints": "only the spread constraints of the pods themselves count",
     "ignoredResources": "every requested resource must fit",
     "ignoredResourceGroups": "every requested resource must fit",
@@ -36,12 +37,15 @@ def from_scheduler(fields: Fields, origin: str) -> Config:
     _refuse_misspelt(fields, ("profiles", "extenders"))
     names = list(Config().scheduler_names)
     plugins: dict[str, Json] = {}
+    affinities = {}
     notices = ["extenders are not called, so what they filter is not checked"] * bool(
         fields.each("extenders")
     )
     for profile in fields.each("profiles"):
         _refuse_misspelt(profile, ("schedulerName", "plugins", "pluginConfig"))
         names.append(profile.text("schedulerName", "default-scheduler"))
+        if terms := _added_affinity(profile):
+            affinities[names[-1]] = terms
         for name, settings in _profile(profile, notices).items():
             if plugins.setdefault(name, settings) != settings:
                 notices.append(f"profiles set {name} differently, and the first one counts")
@@ -52,10 +56,23 @@ def from_scheduler(fields: Fields, origin: str) -> Config:
         {
             "plugins": plugins,
             "schedulerNames": tuple(dict.fromkeys(names)),
+            "addedAffinity": affinities,
             "notices": tuple(f"{origin}: {notice}." for notice in dict.fromkeys(notices)),
         },
         origin,
     )
+
+
+def _added_affinity(profile: Fields) -> list[Json]:
+    entries = [one for one in profile.each("pluginConfig") if one.text("name") == "NodeAffinity"]
+    return [
+        {
+            "matchExpressions": [rule._asdict() for rule in term.labels.requirements],
+            "matchFields": [rule._asdict() for rule in term.fields.requirements],
+        }
+        for entry in entries
+        for term in read_node_terms(entry.child("args").child("addedAffinity"), REQUIRED) or ()
+    ]
 
 
 def _refuse_misspelt(fields: Fields, known: tuple[str, ...]) -> None:

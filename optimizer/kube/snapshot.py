@@ -9,7 +9,7 @@ from kubernetes.client import ApiClient
 from kubeplace.models.errors import InputError
 from kubeplace.models.snapshot import Json, Snapshot
 from kubeplace.optimizer.inputs import load
-from kubeplace.optimizer.inputs.kubernetes.kinds import KINDS, NODE, Kind
+from kubeplace.optimizer.inputs.kubernetes.kinds import KINDS, NODE, OPTIONAL_KINDS, UNLISTED, Kind
 from kubeplace.optimizer.kube.client import Api, ClusterError, url_path
 from kubeplace.optimizer.kube.kubeconfig import NoClusterError, connect
 
@@ -19,7 +19,7 @@ _LISTS_AT_ONCE = 4
 def snapshot(client: ApiClient) -> Snapshot:
     """Read the live cluster, keeping only what planning needs.
 
-    Raises InputError if the cluster cannot be reached, or any kind may not be listed.
+    Raises InputError if the cluster cannot be reached, or a needed kind may not be listed.
     """
     return as_snapshot(list_objects(Api(client)))
 
@@ -50,12 +50,17 @@ def list_objects(api: Api) -> list[Json]:
 
     def read(kind: Kind) -> list[Json]:
         objects = []
+        # RBAC lets a role that names one object list it, if the request selects that name.
+        by_name = {"fieldSelector": f"metadata.name={kind.only}"} if kind.only else {}
         try:
-            for item in api.items(url_path(kind.version, kind.resource)):
+            for item in api.items(url_path(kind.version, kind.resource), **by_name):
                 if abandoned.is_set():
                     break
                 objects.append(kind.trimmed(item))
         except ClusterError as error:
+            if kind in OPTIONAL_KINDS and error.status in (403, 404):
+                missed = error.status == 403 and _is_served(api, kind)
+                return [UNLISTED.trimmed({"metadata": {"name": kind.name}})] if missed else []
             if error.status != 403:
                 raise
             forbidden[f"{kind.resource}.{kind.group}".rstrip(".")] = error
@@ -65,7 +70,7 @@ def list_objects(api: Api) -> list[Json]:
     objects = read(NODE)
     with ThreadPoolExecutor(_LISTS_AT_ONCE) as pool:
         try:
-            for more in pool.map(read, [kind for kind in KINDS if kind is not NODE]):
+            for more in pool.map(read, [k for k in (*KINDS, *OPTIONAL_KINDS) if k is not NODE]):
                 objects += more
         finally:
             abandoned.set()
@@ -79,3 +84,12 @@ def list_objects(api: Api) -> list[Json]:
             403,
         )
     return objects
+
+
+def _is_served(api: Api, kind: Kind) -> bool:
+    """The server refuses a list before it looks whether the kind is installed at all."""
+    try:
+        served = api.call("GET", f"/{'apis' if kind.group else 'api'}/{kind.version}")
+    except ClusterError as error:
+        return error.status != 404
+    return any(one.get("name") == kind.resource for one in served.get("resources", ()))

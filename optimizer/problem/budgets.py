@@ -6,8 +6,10 @@ from dataclasses import dataclass, field
 from kubeplace.models.pod import Owner, Pod
 from kubeplace.models.results import Hold
 from kubeplace.models.snapshot import Budget, BudgetStatus, Snapshot
+from kubeplace.optimizer.problem.marks import hold, is_operators
 
 _WITHOUT_SCALE = ("Job", "DaemonSet", "Node")
+_NONE = (0, "0%")
 
 
 @dataclass
@@ -15,6 +17,9 @@ class Disruptions:
     statuses: dict[Budget, BudgetStatus] = field(default_factory=dict)
     spends: dict[Pod, str] = field(default_factory=dict)
     refused: dict[Pod, Hold] = field(default_factory=dict)
+    # Of the refused, those that one more Ready pod would not help, and those that only that does.
+    refused_after_surge: dict[Pod, Hold] = field(default_factory=dict)
+    met_by_surge: dict[Pod, str] = field(default_factory=dict)
 
     @property
     def allowances(self) -> dict[str, int]:
@@ -35,23 +40,42 @@ def read_budgets(snapshot: Snapshot) -> Disruptions:
             continue
         if len(budgets) > 1:
             names = " and ".join(budget.key for budget, _ in budgets)
-            result.refused[pod] = Hold(
-                reason=f"has several disruption budgets, {names}, so eviction is refused",
-                release="leave it with one budget",
-            )
+            reason = f"has several disruption budgets, {names}, so eviction is refused"
+            result.refused[pod] = hold("Budget", reason, "leave it with one budget")
         elif not pod.ready and (
             budget.always_allow_unhealthy or status.healthy >= status.desired > 0
         ):
             continue
         elif status.stale or status.allowed <= 0:
-            state = "has a stale status" if status.stale else "allows no disruption"
-            result.refused[pod] = Hold(
-                reason=f"is held by its disruption budget {budget.key}, which {state}",
-                release=f"loosen {budget.key}, or wait until more of its pods are Ready",
-            )
+            result.refused[pod] = _refusal(pod, budget, status)
         else:
             result.spends[pod] = budget.key
+            continue
+        if len(budgets) > 1 or not _one_more_suffices(pod, budget, status):
+            result.refused_after_surge[pod] = result.refused[pod]
+        elif budget.min_available is not None:
+            result.met_by_surge[pod] = budget.key
     return result
+
+
+def _refusal(pod: Pod, budget: Budget, status: BudgetStatus) -> Hold:
+    state = "has a stale status" if status.stale else "allows no disruption"
+    if status.stale:
+        release = "wait for the disruption controller to update it"
+    elif is_operators(pod.owner):
+        # An operator writes its budgets, and would undo a change to one.
+        release = "have its operator hand over its role or lift the budget, as for a node's drain"
+    elif status.healthy < status.desired or budget.max_unavailable not in (None, *_NONE):
+        release = f"loosen {budget.key}, or wait until more of its pods are Ready"
+    else:
+        release = f"loosen {budget.key}"
+    return hold("Budget", f"is held by its disruption budget {budget.key}, which {state}", release)
+
+
+def _one_more_suffices(pod: Pod, budget: Budget, status: BudgetStatus) -> bool:
+    """People write `maxUnavailable: 0` to mean "never restart this", so that is taken as meant."""
+    just_met = status.healthy == status.desired and not status.stale
+    return just_met and pod.ready and budget.max_unavailable not in _NONE
 
 
 def _covered(snapshot: Snapshot) -> dict[Budget, list[Pod]]:

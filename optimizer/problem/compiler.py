@@ -11,23 +11,32 @@ from kubeplace.models.errors import InputError
 from kubeplace.models.options import Options
 from kubeplace.models.pod import Pod, PodSpec, Resources
 from kubeplace.models.snapshot import Snapshot
-from kubeplace.models.wording import suggestion
-from kubeplace.optimizer.problem.marks import keep_reason
+from kubeplace.models.wording import listed, suggestion
+from kubeplace.optimizer.problem.kept_nodes import kept_nodes
 from kubeplace.optimizer.problem.mobility import MobilityRules
+from kubeplace.optimizer.problem.pools import node_pools
 from kubeplace.optimizer.problem.prices import node_prices
+from kubeplace.optimizer.problem.starting_nodes import awaited_pods
 from kubeplace.plugins.base import Plugin, overrides
 
 _MOST = 2**48  # 256 Ti. Larger amounts are cut, against the pod, so that no sum overflows.
 
 
 def compile_cluster(
-    snapshot: Snapshot, plugins: Sequence[Plugin], options: Options, alone: Collection[str] = ()
+    snapshot: Snapshot,
+    plugins: Sequence[Plugin],
+    options: Options,
+    alone: Collection[str] = (),
+    surge: bool = False,
 ) -> Cluster:
-    """The pods named in `alone` each get a group of their own."""
+    """The pods named in `alone` each get a group of their own.
+
+    With `surge`, the pods that have `needs_surge` are movable.
+    """
     nodes = snapshot.nodes
     notices = [*options.config.notices, *snapshot.notices]
     resources = {"cpu": CPU, "memory": MEMORY, "pods": PODS}
-    mobility = MobilityRules(snapshot, plugins, options)
+    mobility = MobilityRules(snapshot, plugins, options, surge)
     groups = _groups(snapshot, plugins, options, alone, mobility, resources, notices)
     sizes = [[min(_MOST, node.allocatable.get(name, 0)) for name in resources] for node in nodes]
     allocatable = np.array(sizes, dtype=np.int64).reshape(len(nodes), len(resources))
@@ -35,18 +44,22 @@ def compile_cluster(
     for resource in (CPU, MEMORY):
         free = [math.ceil(size[resource] * options.headroom / 100) for size in sizes]
         room[:, resource] -= np.array(free, dtype=np.int64)
-    return Cluster(
+    cluster = Cluster(
         snapshot=snapshot,
         groups=groups,
         resources=list(resources),
         allocatable=allocatable,
         room=room,
         prices=np.array(node_prices(nodes, options.catalog, notices), dtype=np.int64),
-        kept={number: hold for number, node in enumerate(nodes) if (hold := keep_reason(node))},
+        kept={},
         drain=frozenset(find_node(snapshot, name, "--drain") for name in options.drain),
         allowances=mobility.budgets.allowances,
         notices=notices + mobility.notices(),
+        config=options.config,
     )
+    cluster.kept = kept_nodes(snapshot, cluster.index, cluster.notices)
+    cluster.pools = node_pools(snapshot, options.config.node_pools, cluster.notices)
+    return cluster
 
 
 def find_node(snapshot: Snapshot, name: str, option: str) -> int:
@@ -92,7 +105,7 @@ def _groups(
     signers = [p.signature for p in plugins if p.uses_metadata or overrides(p, "signature")]
     groups: dict[Hashable, Group] = {}
     sizes: dict[Hashable, Resources] = {}
-    strays = []
+    strays, awaited = [], awaited_pods(snapshot)
     for pod in snapshot.pods:
         node = node_number.get(pod.node or "")
         if pod.finished or (pod.terminating and not pod.node):
@@ -100,7 +113,9 @@ def _groups(
         if pod.node and node is None:
             strays.append(pod)
             continue
-        hold, evictable, budget = mobility.of(pod, None if node is None else snapshot.nodes[node])
+        hold, surge_hold, evictable, budget, needs_surge = mobility.of(
+            pod, None if node is None else snapshot.nodes[node]
+        )
         incoming = pod.spec.requests
         if pod.node and not pod.is_daemon:
             if (replica := (pod.owner, id(pod.spec))) not in sizes:
@@ -112,6 +127,7 @@ def _groups(
             (pod.namespace, pod.owner, spec_number[id(pod.spec)], pod.key if unique else None),
             frozenset((key, pod.labels[key]) for key in keys.intersection(pod.labels)),
             (node is None, hold and hold.reason, evictable, budget, pod.terminating, pod.is_daemon),
+            (surge_hold and surge_hold.reason, needs_surge, pod in awaited),
             (pod.node in options.drain, resident != incoming and (node, resident)),
             *(signature(pod) for signature in signers),
         )
@@ -129,11 +145,17 @@ def _groups(
                 budget=budget,
                 blocks_scale_down=not pod.is_daemon and not pod.terminating,
                 draining=pod.node in options.drain,
+                surge_hold=surge_hold,
+                needs_surge=needs_surge,
+                preempts=pod.spec.preempts and pod not in awaited,
             )
         group = groups[key]
         group.pods.append(pod)
         if node is not None:
             group.origin[node] = group.origin.get(node, 0) + 1
+    if awaited:
+        waits = [f"{pod.key} for {name}" for pod, name in awaited.items()]
+        notices.append(f"Pods get no victims, as they wait for a starting node: {listed(waits)}.")
     if strays:
         notices.append(
             f"Left out: {len(strays)} pods whose node is not in the input, such as "

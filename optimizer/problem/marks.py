@@ -1,34 +1,42 @@
-"""Which pods may be touched and which nodes removed, by their owners, volumes and marks."""
+"""Which pods may be touched and which nodes removed, by their marks and kinds of owner."""
 
 import re
 from datetime import UTC, datetime
+from functools import lru_cache
 
-from kubeplace.models.config import Config
+from kubeplace.models.config import Movable
 from kubeplace.models.node import Node
-from kubeplace.models.pod import Pod
-from kubeplace.models.results import Hold
+from kubeplace.models.pod import Owner, Pod
+from kubeplace.models.results import Hold, HoldKind
+from kubeplace.models.snapshot import Snapshot
 
 PINNED = "kubeplace/pinned"
 _DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt"
-_SAFE_TO_EVICT = "cluster-autoscaler.kubernetes.io/safe-to-evict"
+SAFE_TO_EVICT = "cluster-autoscaler.kubernetes.io/safe-to-evict"
 _DO_NOT_MOVE = {
-    _SAFE_TO_EVICT: "false",
+    SAFE_TO_EVICT: "false",
     _DO_NOT_DISRUPT: "true",
     "karpenter.sh/do-not-evict": "true",
     "descheduler.alpha.kubernetes.io/prefer-no-eviction": None,  # any value
 }
-_MAY_MOVE = {PINNED: "false", _SAFE_TO_EVICT: "true", "descheduler.alpha.kubernetes.io/evict": None}
+_MAY_MOVE = {PINNED: "false", SAFE_TO_EVICT: "true", "descheduler.alpha.kubernetes.io/evict": None}
 _KEEP = {
     "cluster-autoscaler.kubernetes.io/scale-down-disabled": "true",
     _DO_NOT_DISRUPT: "true",
     "karpenter.sh/do-not-consolidate": "true",
 }
 _PROTECTING = frozenset({PINNED, *_DO_NOT_MOVE})
-_CONTROL_PLANE = ("control-plane", "master", "controlplane", "etcd")
-_REPLACING_KINDS = ("Deployment", "ReplicaSet", "ReplicationController", "StatefulSet")
+_RELEASING = frozenset(_MAY_MOVE)
+_REPLACING_KINDS = ("Deployment", "ReplicaSet", "ReplicationController", "Rollout", "StatefulSet")
+_KNOWN_KINDS = (*_REPLACING_KINDS, "CronJob", "DaemonSet", "Job", "Node")
 _DURATION_PART = r"(\d{1,9}(?:\.\d*)?)(h|ms|m|s)"
 _SECONDS = {"h": 3600, "m": 60, "s": 1, "ms": 0.001}
-_UNPIN = f'annotate the pod with {PINNED}: "false"'
+
+
+@lru_cache(maxsize=4096)
+def hold(kind: HoldKind, reason: str, release: str | None = None) -> Hold:
+    """Replicas share one object, since making one for each pod is slow."""
+    return Hold(kind=kind, reason=reason, release=release)
 
 
 def _mark(item: Pod | Node, marks: dict[str, str | None] | dict[str, str]) -> str | None:
@@ -39,27 +47,26 @@ def _mark(item: Pod | Node, marks: dict[str, str | None] | dict[str, str]) -> st
     return None
 
 
-def keep_reason(node: Node) -> Hold | None:
-    """Say why the node stays even when it is empty."""
-    if any(f"node-role.kubernetes.io/{role}" in node.labels for role in _CONTROL_PLANE):
-        return Hold(reason="is a control-plane node")
-    if key := _mark(node, _KEEP):
-        return Hold(reason=f"is marked {key}", release=f"remove {key} from the node")
-    return None
+def keep_mark(node: Node) -> Hold | None:
+    key = _mark(node, _KEEP)
+    return hold("Mark", f"is marked {key}", f"remove {key} from the node") if key else None
 
 
 def protection(pod: Pod, node: Node) -> Hold | None:
     """Say why a running pod is neither moved nor evicted."""
     if pod.is_daemon:
-        return Hold(reason="is a DaemonSet or mirror pod, which goes with its node")
+        return hold("Daemon", "is a DaemonSet or mirror pod, which goes with its node")
     if pod.terminating:
-        return Hold(reason="is terminating")
+        return hold("Ending", "is terminating")
     unmarked = _PROTECTING.isdisjoint(pod.annotations) and _PROTECTING.isdisjoint(pod.labels)
     if not unmarked and (key := _pinned(pod) or _mark(pod, _DO_NOT_MOVE) or _timed_protection(pod)):
-        return Hold(reason=f"is marked {key}", release=f"remove {key} from the pod")
+        return hold("Mark", f"is marked {key}", f"remove {key} from the pod")
+    if not unmarked and _mark(pod, {SAFE_TO_EVICT: "on-completion"}):
+        release = f"wait until it ends, or remove {SAFE_TO_EVICT} from the pod"
+        return hold("Mark", f"is marked {SAFE_TO_EVICT}: on-completion", release)
     if _mark(node, {_DO_NOT_DISRUPT: "true"}):
         release = f"remove {_DO_NOT_DISRUPT} from the node"
-        return Hold(reason=f"is on a node marked {_DO_NOT_DISRUPT}", release=release)
+        return hold("Mark", f"is on a node marked {_DO_NOT_DISRUPT}", release)
     return None
 
 
@@ -80,24 +87,36 @@ def _timed_protection(pod: Pod) -> str | None:
     return _DO_NOT_DISRUPT  # also for a value that we cannot read: its author meant to protect
 
 
-def immobility(pod: Pod, config: Config) -> Hold | None:
-    """Say why a running pod is not moved, though it may be a victim."""
+def may_move(pod: Pod) -> bool:
+    marked = not (_RELEASING.isdisjoint(pod.annotations) and _RELEASING.isdisjoint(pod.labels))
+    return marked and bool(_mark(pod, _MAY_MOVE))
+
+
+def is_operators(owner: Owner | None) -> bool:
+    """Whether the controller is a custom resource, other than a Rollout."""
+    return owner is not None and owner.kind not in _KNOWN_KINDS
+
+
+def template_of(pod: Pod, snapshot: Snapshot) -> str:
+    """Say where to annotate, so that the mark outlasts the pod and no operator undoes it."""
+    top = snapshot.workload_of(pod)
+    owner = snapshot.workloads[top].owner if top and top in snapshot.workloads else top
+    if owner and is_operators(owner):
+        return f"its pods, through their {owner.kind} resource,"
+    return "its pod template"
+
+
+def controller_hold(pod: Pod, movable: Movable) -> Hold | None:
+    """Say why the pod's kind of controller is not trusted to replace it."""
     if pod.owner is None:
-        return Hold(reason="has no controller to replace it", release="run it from a Deployment")
-    plain = not pod.spec.local_volumes and not pod.spec.ephemeral_claims
-    if (plain and pod.owner.kind in _REPLACING_KINDS) or _mark(pod, _MAY_MOVE):
+        return hold("NoController", "has no controller to replace it", "run it from a Deployment")
+    kind = pod.owner.kind
+    if kind in _REPLACING_KINDS or kind in movable.owner_kinds:
         return None
-    if pod.owner.kind not in (*_REPLACING_KINDS, *config.movable.owner_kinds):
-        return Hold(
-            reason=f"has a controller of kind {pod.owner.kind}, which may not replace it unharmed",
-            release=f"{_UNPIN}, or list {pod.owner.kind} under movable.ownerKinds",
-        )
-    disposable = pod.annotations.get(f"{_SAFE_TO_EVICT}-local-volumes", "").replace(" ", "")
-    volumes = (*pod.spec.local_volumes, *(name for name, _ in pod.spec.ephemeral_claims))
-    local = [name for name in volumes if name not in disposable.split(",")]
-    if local and not config.movable.local_storage:
-        return Hold(
-            reason=f"would lose the local data of volume {', '.join(local)}",
-            release=f"{_UNPIN}, or set movable.localStorage",
-        )
-    return None
+    listing = f"list {kind} under movable.ownerKinds"
+    if is_operators(pod.owner):
+        reason = f"is run by an operator, as part of a {kind}, and may not be replaced unharmed"
+        advice = f"if the operator replaces an evicted pod and hands over its role, {listing}"
+        return hold("Operator", reason, advice)
+    release = f'annotate its pod template with {PINNED}: "false", or {listing}'
+    return hold("Job", f"belongs to a {kind}, whose work would start again", release)

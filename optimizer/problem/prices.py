@@ -1,5 +1,7 @@
 """What each node costs an hour."""
 
+import math
+import re
 from collections.abc import Sequence
 
 from kubeplace.models.catalog import Catalog
@@ -10,6 +12,8 @@ from kubeplace.models.node import Node
 _PER_CORE, _PER_GIB, _PER_GPU, _LEAST = 0.032, 0.0044, 1.0, 0.005
 _SPOT_SHARE = 0.4
 _MOST = 1_000_000  # keeps every sum within the solver's integers
+_MIG_SLICES = 7  # of one card; a partition such as 3g.20gb has three
+_PARTITION = re.compile(r"(?:^|mig-)([1-7])g\.", re.IGNORECASE)
 
 
 def node_prices(nodes: Sequence[Node], catalog: Catalog, notices: list[str]) -> list[int]:
@@ -26,6 +30,8 @@ def node_prices(nodes: Sequence[Node], catalog: Catalog, notices: list[str]) -> 
 
 
 def _listed(node: Node, catalog: Catalog) -> float | None:
+    if node.is_virtual:
+        return 0
     if node.hourly_cost is not None:
         return node.hourly_cost
     row = catalog.get(node.instance_type or "")
@@ -39,6 +45,36 @@ def _estimate(node: Node) -> float:
     price = (
         _PER_CORE * size.get("cpu", 0) / 1000
         + _PER_GIB * size.get("memory", 0) / 2**30
-        + _PER_GPU * sum(count for name, count in size.items() if name.endswith("/gpu"))
+        + _PER_GPU * _physical_gpus(node)
     )
     return round(max(_LEAST, price) * (_SPOT_SHARE if node.is_spot else 1), 4)
+
+
+def _physical_gpus(node: Node) -> int:
+    """Time slices and MIG partitions are listed as if each were a card."""
+    labels = node.labels
+    # Where all cards are split alike, their partitions are listed, and counted, as plain GPUs.
+    alike = _PARTITION.search(
+        labels.get(
+            "cloud.google.com/gke-gpu-partition-size", labels.get("nvidia.com/gpu.product", "")
+        )
+    )
+    if known := _number(node, "karpenter.k8s.aws/instance-gpu-count"):
+        return known
+    if not alike and (known := _number(node, "nvidia.com/gpu.count")):
+        return known
+    cards = 0.0
+    for name, count in node.allocatable.items():
+        if name.removesuffix(".shared").endswith("/gpu"):
+            cards += count / (_MIG_SLICES // int(alike[1]) if alike else 1)
+        elif partition := _PARTITION.search(name):
+            cards += count * int(partition[1]) / _MIG_SLICES
+    shares = _number(node, "nvidia.com/gpu.replicas") or _number(
+        node, "cloud.google.com/gke-max-shared-clients-per-gpu"
+    )
+    return math.ceil(round(cards / (shares or 1), 6))
+
+
+def _number(node: Node, label: str) -> int:
+    value = node.labels.get(label, "")
+    return int(value) if value.isdecimal() and len(value) < 9 else 0

@@ -3,10 +3,14 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Container
 from functools import cache
+from itertools import count
 from typing import NamedTuple
 
-from kubeplace.models.pod import Owner, Pod
-from kubeplace.models.snapshot import Snapshot
+from kubeplace.models.pod import Owner, Pod, PodSpec
+from kubeplace.models.results import Hold, HoldKind
+from kubeplace.models.snapshot import REVISION, Snapshot, Workload
+from kubeplace.optimizer.problem.marks import hold
+from kubeplace.optimizer.problem.quotas import QuotaRules
 
 _SCALED_KINDS = ("ReplicaSet", "ReplicationController", "StatefulSet")
 _MAX_PENDING = 100  # the API server weighs every binding against each Move of its namespace
@@ -16,6 +20,17 @@ class Obstacle(NamedTuple):
     reason: str
     passing: bool = True  # whether waiting may clear it
     release: str | None = None
+    kind: HoldKind = "Steering"
+
+    @property
+    def hold(self) -> Hold:
+        return hold(self.kind, self.reason, self.release)
+
+
+class LiveReason(str):
+    """What `live_hold` answers: text, as for any `hold`, that also knows its kind and release."""
+
+    hold: Hold
 
 
 class ReplacementRules:
@@ -27,25 +42,79 @@ class ReplacementRules:
         for pod in snapshot.pods:
             if not pod.finished and not pod.terminating:
                 self.active[pod.owner].append(pod)
-        ordered = (owner for owner, workload in snapshot.workloads.items() if workload.ordered)
-        unready = {owner: [pod for pod in self.active[owner] if not pod.ready] for owner in ordered}
-        self._blockers = {owner: min(pods, key=_ordinal) for owner, pods in unready.items() if pods}
+        self.quotas = QuotaRules(snapshot, self.active)
+        self._first_gap = cache(self._find_first_gap)
+        self._within_retries = cache(self._find_within_retries)
 
     def obstacle(self, pod: Pod) -> Obstacle | None:
-        """Say why evicting this running pod would not yield a new one on another node."""
+        """Say why the controller, as it is now, would make no new pod for another node."""
         controller = self._snapshot.workloads.get(pod.owner) if pod.owner else None
         if controller is None:
             return None
-        name = _named(controller.identity)
         if controller.terminating:
-            return Obstacle(f"{name} is being deleted, so nothing would replace it", passing=False)
+            reason = f"{_named(controller.identity)} is being deleted, so nothing would replace it"
+            return Obstacle(reason, False, kind="Controller")
         if controller.template and controller.template.node:
             reason = "has a template that sets nodeName, so its replacement would return"
-            return Obstacle(reason, False, "remove nodeName from the template")
-        blocker = self._blockers.get(controller.identity)
-        if blocker and _ordinal(blocker) < _ordinal(pod):
-            return Obstacle(f"{name} would not recreate it until {blocker.key} is Ready")
+            return Obstacle(reason, False, "remove nodeName from the template", "Controller")
+        if controller.ordered and (gap := self._first_gap(controller)) < _ordinal(pod):
+            blocker, state = (
+                f"{controller.identity}-{gap}",
+                "Available" if controller.min_ready_seconds else "Ready",
+            )
+            reason = (
+                f"{_named(controller.identity)} would not recreate it until {blocker} is {state}"
+            )
+            return Obstacle(reason, True, f"get {blocker} {state}", "Controller")
         return None
+
+    def refusal(self, pod: Pod) -> Hold | None:
+        """Say why the new pod would not be made, not be admitted, or have rules of its own."""
+        controller = self._snapshot.workloads.get(pod.owner) if pod.owner else None
+        template = controller.template if controller else None
+        outdated = controller is not None and controller.is_newer_than(pod)
+        new = template.spec if template and outdated else pod.spec
+        if controller and (found := self._unwanted(pod, controller)):
+            return found
+        if outdated and _rules_among_pods(new) != _rules_among_pods(pod.spec):
+            reason = "would come back from a newer template, with other affinity, spread or ports"
+            return hold("Rollout", reason, "finish the rollout")
+        if new.inadmissible:
+            return hold("Admission", f"would not be admitted again: {new.inadmissible}")
+        if quota := self.quotas.against_replacing(pod):
+            return hold(
+                "Quota", f"would have its replacement refused by {quota}", "change the quota"
+            )
+        return None
+
+    def _unwanted(self, pod: Pod, controller: Workload) -> Hold | None:
+        kind = controller.identity.kind
+        if kind == "Job":
+            failures = pod.annotations.get("batch.kubernetes.io/job-index-failure-count", "0")
+            limit = controller.retries_per_index
+            spent = limit is not None and failures.isdecimal() and int(failures[:9]) >= limit
+            if spent or pod not in self._within_retries(controller):
+                release = "give the Job a podFailurePolicy that ignores DisruptionTarget"
+                return hold("Job", "belongs to a Job that has no retry left for it", release)
+            surplus = controller.replicas == 0
+        elif kind == "StatefulSet":
+            surplus = _ordinal(pod) >= controller.first_ordinal + controller.replicas
+        else:
+            surplus = len(self.active[controller.identity]) > controller.replicas
+        if surplus and controller.deployed:
+            reason = f"would not be replaced, as {_named(controller.identity)} is scaling down"
+            return hold("Controller", reason)
+        return None
+
+    def _find_within_retries(self, job: Workload) -> frozenset[Pod]:
+        """Each eviction counts as a failure, so only as many pods may move as it has retries."""
+        return frozenset([pod for pod in self.active[job.identity] if pod.node][: job.retries])
+
+    def _find_first_gap(self, controller: Workload) -> int:
+        """Return the lowest ordinal whose pod is missing, pending or not Available."""
+        pods, seconds = self.active[controller.identity], controller.min_ready_seconds
+        available = {_ordinal(pod) for pod in pods if pod.is_available(seconds)}
+        return next(n for n in count(controller.first_ordinal) if n not in available)
 
 
 class SteeringRules:
@@ -80,7 +149,9 @@ class SteeringRules:
         controller, name = self._snapshot.workloads.get(owner), _named(owner)
         parent = controller.owner if controller else None
         if parent and parent.kind in ("Deployment", "Rollout") and self._revisions[parent] > 1:
-            return Obstacle(f"{_named(parent)} is rolling out")
+            return Obstacle(
+                f"{_named(parent)} is rolling out", True, "finish the rollout", "Rollout"
+            )
         if pod.name_is_generated and owner.kind != "StatefulSet" and self._has_rivals(owner):
             return Obstacle(f"{name} has pending pods, which the fence would catch too")
         if owner.kind not in _SCALED_KINDS:
@@ -89,9 +160,9 @@ class SteeringRules:
             return Obstacle(f"{name} is gone, so nothing would replace it", passing=False)
         if controller.stale or len(self._replacement.active[owner]) != controller.replicas:
             return Obstacle(f"{name} is scaling, or short of pods")
-        revision = pod.labels.get("controller-revision-hash", "")
+        revision = pod.labels.get(REVISION, "")
         if owner.kind == "StatefulSet" and revision != controller.update_revision:
-            return Obstacle(f"{name} is rolling out")
+            return Obstacle(f"{name} is rolling out", True, "finish the rollout", "Rollout")
         return None
 
     def _find_rivals(self, owner: Owner) -> bool:
@@ -104,7 +175,19 @@ class SteeringRules:
 def live_hold(snapshot: Snapshot) -> Callable[[Pod], str | None]:
     """Return the `hold` for `plan` that leaves out the pods which `apply` could not steer."""
     rules = SteeringRules(snapshot)
-    return lambda pod: obstacle.reason if (obstacle := rules.obstacle(pod)) else None
+
+    def reason(pod: Pod) -> str | None:
+        if (obstacle := rules.obstacle(pod)) is None:
+            return None
+        text = LiveReason(obstacle.reason)
+        text.hold = obstacle.hold
+        return text
+
+    return reason
+
+
+def _rules_among_pods(spec: PodSpec) -> object:
+    return spec.affinity, spec.anti_affinity, [s for s in spec.spread if s.hard], spec.host_ports
 
 
 def _named(owner: Owner) -> str:

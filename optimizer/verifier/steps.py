@@ -64,6 +64,8 @@ def _unjustified(rules: Rules, step: Step, victim: int, binds: Mapping[str, int]
     if not rules.may_evict(victim, pod):
         if not cluster.pod(pod).spec.preempts:
             return f"{step.for_} has the preemptionPolicy Never"
+        if not cluster.groups[pod].preempts:
+            return f"a node that is still starting will take {step.for_}"
         priorities = cluster.groups[victim].priority, cluster.groups[pod].priority
         return f"its priority {priorities[0]} is not below the {priorities[1]} of {step.for_}"
     if binds.get(step.for_, -1) <= step.wave:

@@ -25,7 +25,7 @@ class CrossNodePreemption(Plugin):
         return (
             groups[victim].evictable
             and groups[victim].priority < groups[pod].priority
-            and self.cluster.pod(pod).spec.preempts
+            and groups[pod].preempts
         )
 
     def refusal(self, placement: Placement, group: int, node: int) -> None:

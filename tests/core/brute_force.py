@@ -93,7 +93,7 @@ def best(rules, ends):
             victims = min(filter(rightful, ends), key=lambda end: end.tiers[2]).victims
             needed, free_below = needed | victims, -float("inf")
         if non_preempting := [
-            group for group in groups if not rules.cluster.pod(group).spec.preempts
+            group for group in groups if not rules.cluster.groups[group].preempts
         ]:
             least = _least(
                 ends,

@@ -59,6 +59,13 @@ def out_of_first_reach(case, again):
     return not all(rules.admits_last(state, *cell) for cell in arrivals)
 
 
+def frees_an_ordinal(case, again):
+    """Whether the first plan bound the pod that a StatefulSet's later ones were waiting behind."""
+    cluster = case.rules.cluster
+    holds = (cluster.groups[cluster.group_number[step.pod]].hold for step in again.steps)
+    return any(hold and "would not recreate it" in hold.reason for hold in holds)
+
+
 def test_planning_again_gives_no_steps(cases):
     """But for the rare pod that has to move before it is a victim, which one plan cannot do."""
     exceptions = 0
@@ -67,7 +74,7 @@ def test_planning_again_gives_no_steps(cases):
             result = applied(case.snapshot, case.plan, case.options)
             again = plan(result, **case.options)
             if again.steps:
-                exceptions += 1
+                exceptions += not frees_an_ordinal(case, again)
                 assert case.plan.status != "optimal" or out_of_first_reach(case, again), case.seed
                 last = applied(result, again, case.options)
                 assert plan(last, **case.options).steps == [], case.seed

@@ -57,7 +57,7 @@ PODS = {
     "do not disrupt for ages": (marked(DO_NOT_DISRUPT, "999999999h" * 40) | started(1), UNTOUCHED),
     "bare": ({"owner": None}, VICTIM_ONLY),
     "of a Job": ({"owner": "Job"}, VICTIM_ONLY),
-    "of an unknown kind": ({"owner": "Rollout"}, VICTIM_ONLY),
+    "of an unknown kind": ({"owner": "CloneSet"}, VICTIM_ONLY),
     "of another scheduler": ({"schedulerName": "volcano"}, VICTIM_ONLY),
     "with a hostPath": (HOST_PATH, VICTIM_ONLY),
     "with an emptyDir": (SCRATCH, VICTIM_ONLY),

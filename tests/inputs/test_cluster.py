@@ -158,7 +158,7 @@ SELECTS_NAMESPACES = {"topologyKey": "zone", "namespaceSelector": {"matchLabels"
     [
         ([pod(name, containers=[container()]) for name in "abcde"], "Pod default/c and 2 more"),
         ([workload(pod_spec={"containers": [container()]})], "without requests"),
-        ([thing("Rollout", "r", "argoproj.io/v1alpha1", spec={"replicas": 2})], 'Rollout "r"'),
+        ([thing("CloneSet", "r", "apps.kruise.io/v1", spec={"replicas": 2})], 'CloneSet "r"'),
         ([pod(priorityClassName="gold")], "PriorityClass gold"),
         ([workload(), running("web-5d-x", "ReplicaSet", "web-5d")], "already run add no pods"),
         ([workload(status={"readyReplicas": 2})], "running pods that the input lacks"),

@@ -95,7 +95,7 @@ def test_disabling_a_score_overrides_multi_point_and_spares_node_cost():
     [
         ("plugins: {permit: {enabled: [{name: Coscheduling}]}}", "no plugin Coscheduling"),
         ("plugins: {filter: {disabled: [{name: NodePorts}]}}", "NodePorts stays on"),
-        ("pluginConfig: [{name: NodeAffinity, args: {addedAffinity: {a: b}}}]", "addedAffinity"),
+        ("pluginConfig: [{name: NodeResourcesFit, args: {ignoredResources: [a]}}]", "ignoredRes"),
         ("pluginConfig: [{name: NodeResourcesFit, args: {ignoredResources: [a]}}]", "must fit"),
         ("pluginConfig: [{name: SocketQuadPlugin, args: {}}]", "no extension point enables it"),
     ],

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import pytest
 
 from kubeplace.optimizer import InputError, live_hold, load, snapshot
-from kubeplace.optimizer.inputs.kubernetes.kinds import BY_NAME, KINDS
+from kubeplace.optimizer.inputs.kubernetes.kinds import BY_NAME, KINDS, OPTIONAL_KINDS
 from kubeplace.optimizer.inputs.kubernetes.trimming import plain_annotations
 from kubeplace.optimizer.kube import client as transport
 from kubeplace.optimizer.kube.kubeconfig import connect
@@ -95,7 +95,7 @@ def test_a_snapshot_says_what_kubectl_does_and_holds_no_secret(world, kubectl, t
     world.create(
         "storage.k8s.io/v1", "StorageClass", "s", provisioner="x", parameters={"p": SECRET}
     )
-    everything = ",".join(kind.resource for kind in KINDS)
+    everything = ",".join(kind.resource for kind in (*KINDS, *OPTIONAL_KINDS[:4]))
 
     def agree():
         """Controllers are still at work at first, and two reads then differ."""
@@ -133,6 +133,30 @@ def test_every_forbidden_kind_is_named(world, kubectl):
         InputError, match=r"list.*: persistentvolumes, poddisruptionbudgets.policy\."
     ):
         snapshot(client)
+
+
+def test_a_role_that_lacks_the_newer_kinds_gives_a_notice(world, kubectl):
+    world.nodes("a")
+    for name in ("cluster-autoscaler-status", "private"):
+        status = f"status=nodeGroups: [{{name: {name}, health: {{minSize: 2}}}}]"
+        kubectl("create", "configmap", name, "-n", world.namespace, "--from-literal", status)
+    role = json.loads(kubectl("get", "clusterrole", "kubeplace-read", "-o", "json"))
+    newer = {kind.resource for kind in OPTIONAL_KINDS}
+    rules = [r | {"resources": sorted(set(r["resources"]) - newer) or ["x"]} for r in role["rules"]]
+    world.api.create(role | {"metadata": {"name": "older"}, "rules": rules})
+
+    def read_as(name):
+        kubectl("create", "serviceaccount", name, "-n", world.namespace)
+        account = f"--serviceaccount={world.namespace}:{name}"
+        kubectl("create", "clusterrolebinding", f"as-{name}", f"--clusterrole={name}", account)
+        return snapshot(connect(world.plane.kubeconfig_for(world.namespace, name), None).client)
+
+    # Neither Karpenter nor Argo is installed, so nothing of theirs is missed.
+    (notice,) = [text for text in read_as("older").notices if "could not list" in text]
+    assert "list ConfigMap, NetworkPolicy, ResourceQuota, Service, so" in notice
+    whole = read_as("kubeplace-read")
+    assert not any("could not list" in text for text in whole.notices)
+    assert whole.node_groups == (("cluster-autoscaler-status", 2, None),)
 
 
 def test_pods_that_the_fence_cannot_steer_are_held(world):

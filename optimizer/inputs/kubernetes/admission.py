@@ -1,14 +1,16 @@
 """What the API server's admission plugins add to a new pod."""
 
-from collections import defaultdict
+import re
 from typing import NamedTuple
 
 from kubeplace.models.pod import Toleration
-from kubeplace.models.selectors import Labels
+from kubeplace.models.selectors import Labels, Requirement, Selector
 from kubeplace.optimizer.inputs.files.fields import INT32_MAX, Fields
 from kubeplace.optimizer.inputs.kubernetes.nodes import EFFECTS
 from kubeplace.optimizer.inputs.kubernetes.objects import Objects
 from kubeplace.optimizer.inputs.kubernetes.quantities import Millis, read_amounts
+from kubeplace.optimizer.inputs.kubernetes.requests import Demand
+from kubeplace.optimizer.inputs.kubernetes.selectors import selector_of
 
 _PREFIX = "node.kubernetes.io/"
 DEFAULT_TOLERATIONS = tuple(
@@ -19,6 +21,7 @@ DAEMON_TOLERATIONS = DEFAULT_TOLERATIONS + tuple(
     for name in ("disk-pressure", "memory-pressure", "pid-pressure", "unschedulable")
 )
 HOST_NETWORK_TOLERATION = Toleration(_PREFIX + "network-unavailable", "Exists", "", "NoSchedule")
+_NODE_SELECTORS = ("scheduler.alpha.kubernetes.io/node-selector", "openshift.io/node-selector")
 
 
 class Priority(NamedTuple):
@@ -32,7 +35,45 @@ class Runtime(NamedTuple):
     tolerations: tuple[Toleration, ...]
 
 
+class LimitRanges(NamedTuple):
+    """What the LimitRanges of one namespace say of a container."""
+
+    requests: Millis  # the defaults
+    limits: Millis
+    least: Millis
+    most: Millis
+
+    def add(self, limit: Fields) -> None:
+        least, most = read_amounts(limit, "min"), read_amounts(limit, "max")
+        # Each of these is the default of the next.
+        limits = most | read_amounts(limit, "default")
+        requests = least | limits | read_amounts(limit, "defaultRequest")
+        self.requests.update(requests | self.requests)
+        self.limits.update(limits | self.limits)
+        self.least.update({name: max(n, self.least.get(name, n)) for name, n in least.items()})
+        self.most.update({name: min(n, self.most.get(name, n)) for name, n in most.items()})
+
+    def refusal(self, demand: Demand) -> str:
+        for one in demand.with_defaults(self.requests, self.limits).containers:
+            for name, request in one.requests.items():
+                limit = one.limits.get(name, request)
+                if not self.least.get(name, 0) <= request <= limit <= self.most.get(name, limit):
+                    return f"the {name} of its container {one.name} is outside the LimitRange"
+        return ""
+
+
 NO_RUNTIME = Runtime({}, {}, ())
+NO_RANGES = LimitRanges({}, {}, {}, {})
+
+
+def _node_selector(namespace: Fields) -> Selector:
+    annotations, rules = namespace.child("metadata").child("annotations"), []
+    for key in _NODE_SELECTORS:
+        for part in filter(None, "".join(annotations.text(key).split()).split(",")):
+            label, sign, value = [*re.split("(!=|==?)", part, maxsplit=1), "", ""][:3]
+            operator = {"": "Exists", "!=": "NotIn"}.get(sign, "In")
+            rules.append(Requirement(label, operator, (value,) if sign else ()))
+    return selector_of(rules)
 
 
 def read_tolerations(parent: Fields) -> tuple[Toleration, ...]:
@@ -78,14 +119,31 @@ class Admission:
                 read_tolerations(scheduling),
             )
 
-        self.default_requests: defaultdict[str, Millis] = defaultdict(dict)  # by namespace
+        self.limit_ranges: dict[str, LimitRanges] = {}  # by namespace
         for found in objects.of("LimitRange"):
+            ranges = self.limit_ranges.setdefault(found.namespace, LimitRanges({}, {}, {}, {}))
             for limit in found.fields.child("spec").each("limits"):
                 if limit.text("type") == "Container":
-                    # Each of these is the default of the one before it.
-                    for key in ("defaultRequest", "default", "max", "min"):
-                        for resource, millis in read_amounts(limit, key).items():
-                            self.default_requests[found.namespace].setdefault(resource, millis)
+                    ranges.add(limit)
+
+        self.with_quota = {found.namespace for found in objects.of("ResourceQuota")}
+        self.node_selectors = {
+            found.name: selector
+            for found in objects.of("Namespace")
+            if (selector := _node_selector(found.fields)).requirements
+        }
+        # Every cluster has this class, so an input that holds it has them all.
+        self._lists_priorities = any(
+            found.name == "system-node-critical" for found in objects.of("PriorityClass")
+        )
+
+    def refusal(self, spec: Fields, demand: Demand, namespace: str) -> str:
+        """Say why a pod with this spec would not be admitted today, quotas aside."""
+        name = spec.text("priorityClassName")
+        if name and self._lists_priorities and name not in self._priorities:
+            return f"its PriorityClass {name} no longer exists"
+        ranges = self.limit_ranges.get(namespace)
+        return ranges.refusal(demand) if ranges else ""
 
     def priority(self, spec: Fields, admitted: bool) -> Priority:
         name = spec.text("priorityClassName")

@@ -7,11 +7,15 @@ from kubeplace.models.selectors import Labels
 from kubeplace.models.snapshot import Snapshot
 from kubeplace.optimizer.inputs.files.sources import find_sources
 from kubeplace.optimizer.inputs.kubernetes.admission import Admission
+from kubeplace.optimizer.inputs.kubernetes.autoscalers import read_karpenter_pool, read_node_groups
 from kubeplace.optimizer.inputs.kubernetes.budgets import read_budget
+from kubeplace.optimizer.inputs.kubernetes.networking import read_selections
 from kubeplace.optimizer.inputs.kubernetes.nodes import read_node
 from kubeplace.optimizer.inputs.kubernetes.notices import NAME_LABEL, notices
 from kubeplace.optimizer.inputs.kubernetes.objects import Objects
 from kubeplace.optimizer.inputs.kubernetes.pods import PodReader
+from kubeplace.optimizer.inputs.kubernetes.quotas import read_quota
+from kubeplace.optimizer.inputs.kubernetes.starting import with_startup
 from kubeplace.optimizer.inputs.kubernetes.storage import read_storage
 from kubeplace.optimizer.inputs.kubernetes.workloads import read_workloads
 
@@ -32,7 +36,7 @@ def load(*sources: object) -> Snapshot:
         objects.add(source)
     objects.sort()
     admission = Admission(objects)
-    snapshot = _build(objects, admission)
+    snapshot = _build(objects, admission, skipped)
     if not (snapshot.nodes or snapshot.pods or snapshot.workloads):
         kinds = objects.skipped_kinds | {data["kind"] for data in snapshot.objects}
         only = f", only {', '.join(sorted(kinds)[:8])}" if kinds else ""
@@ -41,7 +45,7 @@ def load(*sources: object) -> Snapshot:
     return replace(snapshot, notices=(*skipped, *notices(snapshot, objects, admission)))
 
 
-def _build(objects: Objects, admission: Admission) -> Snapshot:
+def _build(objects: Objects, admission: Admission, skipped: list[str]) -> Snapshot:
     reader = PodReader(admission)
     pods = tuple(map(reader.pod, objects.of("Pod")))
     workloads = read_workloads(objects, reader)
@@ -53,8 +57,9 @@ def _build(objects: Objects, admission: Admission) -> Snapshot:
         labels[found.name] = metadata.labels("labels")
         if found.name == "kube-system":
             cluster_id = metadata.text("uid") or None
+    pools = {found.name: read_karpenter_pool(found) for found in objects.of("NodePool")}
     return Snapshot(
-        nodes=tuple(map(read_node, objects.of("Node"))),
+        nodes=with_startup(list(map(read_node, objects.of("Node"))), objects.of("Node"), pools),
         pods=pods,
         workloads=workloads,
         budgets=tuple(map(read_budget, objects.of("PodDisruptionBudget"))),
@@ -62,4 +67,9 @@ def _build(objects: Objects, admission: Admission) -> Snapshot:
         storage=read_storage(objects),
         cluster_id=cluster_id,
         objects=objects.all_data(),
+        namespace_selectors=admission.node_selectors,
+        quotas=tuple(map(read_quota, objects.of("ResourceQuota"))),
+        selections=tuple(read_selections(objects)),
+        node_groups=read_node_groups(objects, skipped),
+        karpenter_pools=pools,
     )

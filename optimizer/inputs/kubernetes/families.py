@@ -5,18 +5,19 @@ from collections import defaultdict
 from kubeplace.models.pod import Owner, Pod
 from kubeplace.models.snapshot import Snapshot
 
-_MADE_BY = {"ReplicaSet": "Deployment", "Job": "CronJob"}
+_MADE_BY = {"ReplicaSet": ("Deployment", "Rollout"), "Job": ("CronJob",)}
 
 
 def top_of(snapshot: Snapshot, owner: Owner) -> Owner:
-    """Return the Deployment or CronJob above a controller if the input has it, else itself."""
+    """Return the workload above a ReplicaSet or Job if the input has it, else itself."""
     workload = snapshot.workloads.get(owner)
     if workload:
         parent = workload.owner
     else:
         # Dumps often leave out ReplicaSets and Jobs. Their name is their maker's plus a suffix.
-        kind = _MADE_BY.get(owner.kind, "")
-        parent = Owner(kind, owner.namespace, owner.name.rpartition("-")[0])
+        name = owner.name.rpartition("-")[0]
+        guesses = (Owner(kind, owner.namespace, name) for kind in _MADE_BY.get(owner.kind, ()))
+        parent = next((guess for guess in guesses if guess in snapshot.workloads), None)
     return parent if parent and parent in snapshot.workloads else owner
 
 

@@ -3,7 +3,7 @@
 A shape names what stays, so a field that Kubernetes adds later cannot leak into a snapshot.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from kubeplace.optimizer.inputs.kubernetes.trimming import Shape, fields, plain_annotations, trim
 
@@ -51,25 +51,48 @@ def _volumes(volumes: list[dict[str, object]]) -> object:
 _CONTAINER = fields(
     "name resources restartPolicy", ports=fields("containerPort hostPort hostIP protocol")
 )
-_POD_SPEC = fields(
+_POD_FIELDS = fields(
     "affinity hostNetwork nodeName nodeSelector overhead preemptionPolicy priority"
     " priorityClassName resourceClaims resources runtimeClassName schedulerName schedulingGates"
-    " tolerations topologySpreadConstraints",
+    " tolerations topologySpreadConstraints activeDeadlineSeconds os",
     containers=_CONTAINER,
     initContainers=_CONTAINER,
     volumes=_volumes,
 )
+
+
+def empty_dir_names(volumes: list[dict[str, Any]]) -> set[object]:
+    """The API server makes a volume without a source an emptyDir."""
+    return {one.get("name") for one in volumes if "emptyDir" in one or len(one) == 1}
+
+
+def _pod_spec(spec: dict[str, Any]) -> object:
+    """Keep the mounts of emptyDir volumes too, whose paths say whether they hold data."""
+    kept = trim(spec, _POD_FIELDS)
+    names = empty_dir_names(spec.get("volumes") or [])
+    for key in ("containers", "initContainers") if names else ():
+        for whole, container in zip(spec.get(key) or (), kept.get(key) or (), strict=True):
+            if mounts := [
+                one for one in whole.get("volumeMounts") or () if one.get("name") in names
+            ]:
+                container["volumeMounts"] = trim(mounts, fields("name mountPath"))
+    return kept
+
+
 _CONTAINER_STATUS = fields("name resources allocatedResources")
 _CONDITIONS = fields("type status reason")
-_TEMPLATE = fields(metadata=fields("labels", annotations=plain_annotations), spec=_POD_SPEC)
+_TEMPLATE = fields(metadata=fields("labels", annotations=plain_annotations), spec=_pod_spec)
 _WORKLOAD = fields(
     spec=fields(
-        "replicas podManagementPolicy parallelism completions suspend",
+        "replicas podManagementPolicy parallelism completions suspend minReadySeconds ordinals"
+        " backoffLimit backoffLimitPerIndex podFailurePolicy",
+        strategy=fields("type rollingUpdate"),
         template=_TEMPLATE,
         volumeClaimTemplates=_CLAIM_TEMPLATE,
     ),
     status=fields(
-        "replicas readyReplicas numberReady succeeded observedGeneration updateRevision",
+        "replicas readyReplicas numberReady active succeeded failed"
+        " observedGeneration updateRevision",
         conditions=_CONDITIONS,
     ),
 )
@@ -80,6 +103,7 @@ class Kind(NamedTuple):
     version: str
     resource: str
     shape: dict[str, Shape]
+    only: str = ""  # the one name that is read
 
     def trimmed(self, item: object) -> dict[str, object]:
         """Return what planning reads. The items of a list do not say what kind they are."""
@@ -96,8 +120,8 @@ NODE = Kind(
     "v1",
     "nodes",
     fields(
-        spec=fields("taints unschedulable"),
-        status=fields("allocatable capacity", conditions=_CONDITIONS),
+        spec=fields("taints unschedulable providerID"),
+        status=fields("allocatable capacity volumesInUse", conditions=_CONDITIONS),
     ),
 )
 POD = Kind(
@@ -106,10 +130,11 @@ POD = Kind(
     "pods",
     fields(
         metadata={**_METADATA, **fields("generateName")},
-        spec=_POD_SPEC,
+        spec=_pod_spec,
         status=fields(
             "phase nominatedNodeName startTime",
-            conditions=_CONDITIONS,
+            conditions={**_CONDITIONS, **fields("lastTransitionTime")},
+            extendedResourceClaimStatus=fields("resourceClaimName"),
             containerStatuses=_CONTAINER_STATUS,
             initContainerStatuses=_CONTAINER_STATUS,
         ),
@@ -177,6 +202,8 @@ KINDS = (
             spec=fields(
                 "accessModes capacity nodeAffinity storageClassName volumeMode",
                 claimRef=fields("namespace name"),
+                hostPath={},
+                local={},
                 **_DISKS,
             ),
             status=fields("phase"),
@@ -203,4 +230,34 @@ KINDS = (
         fields(spec=fields("attacher nodeName", source=fields("persistentVolumeName"))),
     ),
 )
-BY_NAME = {kind.name: kind for kind in KINDS}
+_PEERS = fields("podSelector namespaceSelector")
+# A plan can do without these, which the first release's role may not list.
+OPTIONAL_KINDS = (
+    Kind("ResourceQuota", "v1", "resourcequotas", fields("spec status")),
+    Kind("Service", "v1", "services", fields(spec=fields("selector"))),
+    Kind(
+        "NetworkPolicy",
+        "networking.k8s.io/v1",
+        "networkpolicies",
+        fields(spec=fields("podSelector", ingress={"from": _PEERS}, egress={"to": _PEERS})),
+    ),
+    Kind(
+        "ConfigMap", "v1", "configmaps", fields(data=fields("status")), "cluster-autoscaler-status"
+    ),
+    Kind(
+        "NodePool",
+        "karpenter.sh/v1",
+        "nodepools",
+        fields(
+            spec=fields(
+                "disruption limits replicas weight",
+                template=fields("spec", metadata=fields("labels", annotations=plain_annotations)),
+            ),
+            status=fields("resources"),
+        ),
+    ),
+    Kind("Rollout", "argoproj.io/v1alpha1", "rollouts", _WORKLOAD),
+)
+# A snapshot has one of these, under the kind's name, for each optional kind that it could not list.
+UNLISTED = Kind("UnlistedKind", "kubeplace/v1", "", {})
+BY_NAME = {kind.name: kind for kind in (*KINDS, *OPTIONAL_KINDS, UNLISTED)}

@@ -8,6 +8,7 @@ from kubeplace.optimizer.inputs.kubernetes.objects import Object
 from kubeplace.optimizer.inputs.kubernetes.quantities import read_amounts, whole_units
 
 EFFECTS = ("NoSchedule", "PreferNoSchedule", "NoExecute")
+_UNREACHABLE = "node.kubernetes.io/unreachable"
 _HOURLY_COST = "kubeplace/hourly-cost"
 
 
@@ -40,6 +41,12 @@ def read_node(found: Object) -> Node:
     metadata, spec, status = fields.child("metadata"), fields.child("spec"), fields.child("status")
     millis = read_amounts(status, "allocatable") or read_amounts(status, "capacity")
     ready = condition(status.each("conditions"), "Ready")
+    taints = tuple(
+        Taint(taint.required_text("key"), taint.text("value"), taint.choice("effect", EFFECTS))
+        for taint in spec.each("taints")
+    )
+    keys = {taint.key for taint in taints}
+    silent = _UNREACHABLE in keys or (ready is not None and ready.text("status") == "Unknown")
     return Node(
         name=found.name,
         allocatable={
@@ -48,12 +55,13 @@ def read_node(found: Object) -> Node:
         },
         labels=metadata.labels("labels"),
         annotations=metadata.labels("annotations", free_text=True),
-        taints=tuple(
-            Taint(taint.required_text("key"), taint.text("value"), taint.choice("effect", EFFECTS))
-            for taint in spec.each("taints")
-        ),
+        taints=taints,
         unschedulable=spec.flag("unschedulable"),
         ready=ready is None or is_true(ready),
         terminating=metadata.has("deletionTimestamp"),
         hourly_cost=_hourly_cost(metadata.child("annotations")),
+        # Kubernetes deletes the pods of an out-of-service node by force, and frees their volumes.
+        unreachable=silent and "node.kubernetes.io/out-of-service" not in keys,
+        provider_id=spec.text("providerID"),
+        volumes_in_use=status.texts("volumesInUse"),
     )

@@ -6,6 +6,7 @@ from kubeplace.models.snapshot import Json, Snapshot
 from kubeplace.optimizer.inputs.files.fields import shown
 from kubeplace.optimizer.inputs.kubernetes.admission import Admission
 from kubeplace.optimizer.inputs.kubernetes.families import families, top_of
+from kubeplace.optimizer.inputs.kubernetes.kinds import UNLISTED
 from kubeplace.optimizer.inputs.kubernetes.objects import WORKLOAD_KINDS, Objects
 
 NAME_LABEL = "kubernetes.io/metadata.name"
@@ -55,6 +56,13 @@ def _unknown_namespaces(snapshot: Snapshot, objects: Objects) -> set[str]:
         for rule in term.namespace_selector.requirements
     )
     return unknown if needed else set()
+
+
+def _has_only_system_pods(snapshot: Snapshot, objects: Objects) -> bool:
+    namespaces = {pod.namespace for pod in snapshot.pods}
+    # A dump of some namespaces holds no Namespace objects.
+    partial = namespaces == {"kube-system", "default"} and not objects.of("Namespace")
+    return bool(snapshot.nodes) and (partial or namespaces == {"kube-system"})
 
 
 def notices(snapshot: Snapshot, objects: Objects, admission: Admission) -> Iterator[str]:
@@ -110,5 +118,15 @@ def notices(snapshot: Snapshot, objects: Objects, admission: Admission) -> Itera
         "taken to have no labels",
         _unknown_namespaces(snapshot, objects),
     )
+    if _has_only_system_pods(snapshot, objects):
+        yield (
+            "The input has no pods outside kube-system and default, as from `kubectl cluster-info "
+            "dump` without --all-namespaces. If there are others, nodes look emptier than they are."
+        )
+    if unlisted := [found.name for found in objects.of(UNLISTED.name)]:
+        yield (
+            f"The account could not list {', '.join(unlisted)}, so the plan takes no account of "
+            "them. The ClusterRole kubeplace-read that `kubeplace manifests` prints allows it."
+        )
     if "Kustomization" in objects.skipped_kinds:
         yield "A kustomization was not applied. For that, pass the output of `kubectl kustomize`."

@@ -11,7 +11,7 @@ from kubeplace.models.wording import closest, suggestion
 from kubeplace.optimizer.inputs.files.fields import Fields, scalar_text, shown
 from kubeplace.optimizer.inputs.files.limits import MAX_DEPTH
 from kubeplace.optimizer.inputs.files.sources import Source
-from kubeplace.optimizer.inputs.kubernetes.kinds import BY_NAME
+from kubeplace.optimizer.inputs.kubernetes.kinds import BY_NAME, OPTIONAL_KINDS
 from kubeplace.optimizer.inputs.kubernetes.quantities import parse_millis
 
 WORKLOAD_KINDS = (
@@ -21,6 +21,7 @@ WORKLOAD_KINDS = (
     "Job",
     "ReplicaSet",
     "ReplicationController",
+    "Rollout",
     "StatefulSet",
 )
 _NAMESPACED = {
@@ -31,7 +32,19 @@ _NAMESPACED = {
     "PersistentVolumeClaim",
     "Pod",
     "PodDisruptionBudget",
+    "ConfigMap",
+    "NetworkPolicy",
+    "ResourceQuota",
+    "Service",
 }
+_CUSTOM = {(kind.group, kind.name) for kind in OPTIONAL_KINDS}
+# A manifest of these that differs from the cluster's, or from another, changes no pod.
+_SIDE_KINDS = {kind.name for kind in OPTIONAL_KINDS} - set(WORKLOAD_KINDS)
+# The first release's snapshots lack these, so a manifest that has them need not be a change.
+_KEPT_SINCE = frozenset(
+    {"volumeMounts", "os", "activeDeadlineSeconds", "strategy", "minReadySeconds", "ordinals"}
+    | {"backoffLimit", "backoffLimitPerIndex", "podFailurePolicy", "hostPath", "local"}
+)
 # Two reads of one unchanged object can differ in these.
 _VOLATILE = ("apiVersion", "managedFields", "resourceVersion", "lastHeartbeatTime")
 # The API server stores 0.5 as 500m, and 1024Mi as 1Gi.
@@ -125,11 +138,14 @@ class Objects:
                 name = shown(fields.child("metadata").text("name"))
                 raise InputError(f"{origin}: the object {name} has no `kind`. Add it.")
             return False
-        if not is_built_in(fields.text("apiVersion")):
+        version = fields.text("apiVersion")
+        if not is_built_in(version) and (version.partition("/")[0], kind) not in _CUSTOM:
             self.custom.append(data)
         elif kind in BY_NAME:
-            self._keep(_identify(kind, data, origin))
-            return True
+            only = BY_NAME[kind].only
+            if not only or only == fields.child("metadata").data.get("name"):
+                self._keep(_identify(kind, data, origin))
+                return True
         else:
             _refuse_mistakes(kind, fields, origin)
         self.skipped_kinds.add(kind)
@@ -153,6 +169,9 @@ class Objects:
         if old is new or (_within(old.data, new.data) and _within(new.data, old.data)):
             return
         live, manifest = (old, new) if old.stored else (new, old)
+        if new.kind in _SIDE_KINDS:
+            found[new.namespace, new.name] = live
+            return
         if manifest.stored or not live.stored:
             raise InputError(
                 f"{new} is given twice, and differently: in {old.origin} and in {new.origin}. "
@@ -200,12 +219,13 @@ def _changes(manifest: Object, live: Object) -> bool:
     """Compare only what placement reads, since a snapshot has no more: no images, for one."""
     trimmed = BY_NAME[live.kind].trimmed
     try:
-        return not _within(trimmed(manifest.data | {"status": None}), trimmed(live.data))
+        wanted = trimmed(manifest.data | {"status": None})
+        return not _within(wanted, trimmed(live.data), lenient=True)
     except (AttributeError, TypeError, RecursionError):
         return True  # No cluster stores an object of this shape.
 
 
-def _within(part: Any, whole: Any, depth: int = 0) -> bool:
+def _within(part: Any, whole: Any, depth: int = 0, lenient: bool = False) -> bool:
     """Whether `whole` says all that `part` does, however either spells nulls and scalars."""
     if depth > MAX_DEPTH or part is None:
         return part is None
@@ -213,7 +233,8 @@ def _within(part: Any, whole: Any, depth: int = 0) -> bool:
         whole = whole or {}
         return isinstance(whole, dict) and all(
             key in _VOLATILE
-            or _within(value, whole.get(key), depth + 1)
+            or _within(value, whole.get(key), depth + 1, lenient)
+            or (lenient and key in _KEPT_SINCE and key not in whole)
             or (key in _RESPELT and _same_quantity(value, whole.get(key)))
             for key, value in part.items()
         )
@@ -222,7 +243,7 @@ def _within(part: Any, whole: Any, depth: int = 0) -> bool:
         return (
             isinstance(whole, list | tuple)
             and len(part) == len(whole)
-            and all(_within(*pair, depth + 1) for pair in zip(part, whole, strict=True))
+            and all(_within(*pair, depth + 1, lenient) for pair in zip(part, whole, strict=True))
         )
     if part is False and whole is None:
         return True

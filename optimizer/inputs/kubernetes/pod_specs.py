@@ -10,14 +10,17 @@ from kubeplace.optimizer.inputs.kubernetes.admission import (
     DAEMON_TOLERATIONS,
     DEFAULT_TOLERATIONS,
     HOST_NETWORK_TOLERATION,
+    NO_RANGES,
     NO_RUNTIME,
     Admission,
     read_tolerations,
 )
 from kubeplace.optimizer.inputs.kubernetes.affinity import PREFERRED, REQUIRED, Carrier, read_weight
-from kubeplace.optimizer.inputs.kubernetes.kinds import PORTABLE
+from kubeplace.optimizer.inputs.kubernetes.kinds import PORTABLE, empty_dir_names
 from kubeplace.optimizer.inputs.kubernetes.pod_volumes import with_volumes
+from kubeplace.optimizer.inputs.kubernetes.quotas import quota_use
 from kubeplace.optimizer.inputs.kubernetes.requests import Demand, is_sidecar, read_demand
+from kubeplace.optimizer.inputs.kubernetes.scratch import scratch_volumes
 from kubeplace.optimizer.inputs.kubernetes.selectors import (
     equalities,
     read_node_term,
@@ -56,6 +59,12 @@ def _essence(spec: Json) -> Json:
             essence["volumes"] = [
                 one for one in volumes if len(one) != 2 or not any(map(one.get, PORTABLE))
             ]
+            if names := empty_dir_names(essence["volumes"]):
+                essence["mounts"] = [
+                    [mount for mount in one.get("volumeMounts") or () if mount.get("name") in names]
+                    for key in ("containers", "initContainers")
+                    for one in spec.get(key) or ()
+                ]
     except (AttributeError, TypeError):
         return {"malformed": spec}  # Reading it in full will say where.
     return essence
@@ -81,8 +90,10 @@ class SpecReader:
     def _parse(self, spec: Fields, carrier: Carrier, daemon: bool) -> ParsedSpec:
         admission, admitted = self._admission, carrier.admitted
         runtime = NO_RUNTIME if admitted else admission.runtime(spec)
-        defaults = {} if admitted else admission.default_requests[carrier.namespace]
-        demand = read_demand(spec, defaults, runtime.overhead)
+        ranges = admission.limit_ranges.get(carrier.namespace, NO_RANGES)
+        demand = read_demand(spec, runtime.overhead)
+        if ranges is not NO_RANGES and not admitted:
+            demand = demand.with_defaults(ranges.requests, ranges.limits)
         priority = admission.priority(spec, admitted)
 
         tolerations = read_tolerations(spec) + runtime.tolerations
@@ -100,6 +111,9 @@ class SpecReader:
                 )
             )
         node_selector = equalities(spec.labels("nodeSelector")) + equalities(runtime.node_selector)
+        if not admitted and carrier.namespace in admission.node_selectors:
+            node_selector += admission.node_selectors[carrier.namespace].requirements
+        counted = carrier.namespace in admission.with_quota
         result = PodSpec(
             requests=demand.total(),
             priority=priority.value,
@@ -111,11 +125,16 @@ class SpecReader:
             node_selector=selector_of(node_selector),
             spread=tuple(map(carrier.spread, spec.each("topologySpreadConstraints"))),
             host_ports=_host_ports(spec),
+            os=spec.child("os").text("name").lower(),
+            quota_use=quota_use(spec, demand, ranges) if counted else None,
+            inadmissible=admission.refusal(spec, demand, carrier.namespace),
         )
         if spec.has("affinity"):
             result = _with_affinity(result, spec.child("affinity"), carrier)
         if volumes := spec.each("volumes"):
             result = with_volumes(result, volumes)
+        if result.empty_dirs:
+            result = result._replace(scratch_volumes=scratch_volumes(spec, result.empty_dirs))
         return ParsedSpec(self._shared.setdefault(result, result), demand)
 
 

@@ -32,6 +32,7 @@ def _inline_disk(kind: str, source: Fields) -> InlineDisk:
 
 def with_volumes(spec: PodSpec, volumes: list[Fields]) -> PodSpec:
     claims, ephemeral, disks, local, unknown = [], [], [], [], []
+    empty_dirs, drivers = [], set()
     for volume in volumes:
         name = volume.text("name")
         # The API server makes a volume without a source an emptyDir.
@@ -47,6 +48,7 @@ def with_volumes(spec: PodSpec, volumes: list[Fields]) -> PodSpec:
             elif kind in ("hostPath", "emptyDir"):
                 if not source.text("medium").startswith(("Memory", "HugePages")):
                     local.append(name)
+                    empty_dirs += [name] * (kind == "emptyDir")
             elif kind == "rbd" or kind in _DISK_IDENTITY:
                 disks.append(_inline_disk(kind, source))
                 if kind in _ZONAL:
@@ -55,10 +57,14 @@ def with_volumes(spec: PodSpec, volumes: list[Fields]) -> PodSpec:
                 unknown.append(f"{name} ({kind})")
             elif source.text("driver") not in _PORTABLE_DRIVERS:
                 unknown.append(f"{name} (csi {source.text('driver')})")
+            else:
+                drivers.add(source.text("driver"))
     return spec._replace(
         claims=tuple(dict.fromkeys(claims)),
         ephemeral_claims=tuple(ephemeral),
         inline_disks=tuple(disks),
         local_volumes=tuple(local),
         unknown_volumes=tuple(unknown),
+        empty_dirs=tuple(empty_dirs),
+        inline_drivers=tuple(sorted(drivers)),
     )

@@ -43,10 +43,11 @@ class PodReader:
         conditions = status.each("conditions")
         phase = status.choice("phase", _PHASES, "Running" if node else "Pending")
         ready = condition(conditions, "Ready")
+        by_dra = status.has("extendedResourceClaimStatus")
         return Pod(
             namespace=found.namespace,
             name=found.name,
-            spec=parsed.spec,
+            spec=parsed.spec._replace(uses_devices=True) if by_dra else parsed.spec,
             labels=labels,
             annotations=metadata.labels("annotations", free_text=True),
             owner=self._owner(metadata, found.namespace),
@@ -61,6 +62,7 @@ class PodReader:
             resized=self._resized(parsed, status, conditions) if node else None,
             name_is_generated=metadata.has("generateName"),
             unschedulable=not node and any(one.text("reason") in _STUCK for one in conditions),
+            ready_since=ready.time("lastTransitionTime") if ready else None,
         )
 
     def template(self, template: Fields, owner: Owner, added_labels: Labels) -> Pod:

@@ -14,6 +14,7 @@ class Container(NamedTuple):
     name: str
     requests: Millis
     keeps_running: bool  # False for an init container that is no sidecar
+    limits: Millis
 
 
 class Demand(NamedTuple):
@@ -22,15 +23,34 @@ class Demand(NamedTuple):
     containers: list[Container]  # init containers first, in their order
     pod_level: Millis
     overhead: Millis
+    pod_limits: Millis
 
-    def total(self) -> Resources:
+    def requests(self) -> Millis:
         millis = _aggregate(self.containers) | self.pod_level
         for resource, amount in self.overhead.items():
             millis[resource] = millis.get(resource, 0) + amount
+        return millis
+
+    def limits(self) -> Millis:
+        millis = _aggregate([one._replace(requests=one.limits) for one in self.containers])
+        return {
+            resource: amount + self.overhead.get(resource, 0)
+            for resource, amount in (millis | self.pod_limits).items()
+        }
+
+    def with_defaults(self, requests: Millis, limits: Millis) -> "Demand":
+        """A LimitRange comes after the API server's own defaults, and fills what they left open."""
+        containers = [
+            one._replace(requests=requests | one.requests, limits=limits | one.limits)
+            for one in self.containers
+        ]
+        return self._replace(containers=containers)
+
+    def total(self) -> Resources:
         # Allocatable stops at MAX_AMOUNT, so a request that is cut to one more still fits nowhere.
         return tuple(
             (resource, min(whole_units(resource, amount), MAX_AMOUNT + 1))
-            for resource, amount in sorted(millis.items())
+            for resource, amount in sorted(self.requests().items())
             if amount
         )
 
@@ -44,10 +64,10 @@ class Demand(NamedTuple):
             for status in statuses
         }
         containers = [
-            Container(name, _maximum(held[name], {} if infeasible else requests), True)
-            if keeps_running and name in held
-            else Container(name, requests, keeps_running)
-            for name, requests, keeps_running in self.containers
+            one._replace(requests=_maximum(held[one.name], {} if infeasible else one.requests))
+            if one.keeps_running and one.name in held
+            else one
+            for one in self.containers
         ]
         return self._replace(containers=containers).total()
 
@@ -76,17 +96,19 @@ def is_sidecar(init_container: Fields) -> bool:
 
 def _container(fields: Fields, keeps_running: bool) -> Container:
     resources = fields.child("resources")
-    requests = read_amounts(resources, "limits") | read_amounts(resources, "requests")
-    return Container(fields.text("name"), requests, keeps_running)
+    limits = read_amounts(resources, "limits")
+    requests = limits | read_amounts(resources, "requests")
+    return Container(fields.text("name"), requests, keeps_running, limits)
 
 
-def read_demand(spec: Fields, default_requests: Millis, runtime_overhead: Millis) -> Demand:
+def read_demand(spec: Fields, runtime_overhead: Millis) -> Demand:
     if not spec.has("containers"):
         raise spec.error("containers", "is missing. Was the file cut short, or filtered?")
     containers = [_container(init, is_sidecar(init)) for init in spec.each("initContainers")]
     containers += [_container(fields, True) for fields in spec.each("containers")]
 
     pod_level: Millis = {}
+    limits: Millis = {}
     if spec.has("resources"):
         resources = spec.child("resources")
         if limits := read_amounts(resources, "limits"):
@@ -97,7 +119,5 @@ def read_demand(spec: Fields, default_requests: Millis, runtime_overhead: Millis
             for name, amount in (pod_level | read_amounts(resources, "requests")).items()
             if name in ("cpu", "memory") or name.startswith("hugepages-")
         }
-    # A LimitRange comes after the API server's own defaults, and fills only what they left open.
-    if default_requests:
-        containers = [one._replace(requests=default_requests | one.requests) for one in containers]
-    return Demand(containers, pod_level, read_amounts(spec, "overhead") or runtime_overhead)
+    overhead = read_amounts(spec, "overhead") or runtime_overhead
+    return Demand(containers, pod_level, overhead, limits)

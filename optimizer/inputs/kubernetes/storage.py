@@ -116,6 +116,7 @@ def _volume(found: Object) -> Volume:
         claim=(claim.text("namespace", "default"), claim.text("name")) if claim.data else None,
         phase=fields.child("status").text("phase", "Available"),
         terminating=metadata.has("deletionTimestamp"),
+        source=next(filter(spec.has, ("csi", "hostPath", "local")), ""),
     )
 
 
@@ -138,6 +139,10 @@ def _storage_class(found: Object) -> StorageClass:
         ),
         is_default=any(_annotations(fields).text(mark) == "true" for mark in _DEFAULT_MARKS),
     )
+
+
+def _drivers(found: Object) -> frozenset[str]:
+    return frozenset(one.text("name") for one in found.fields.child("spec").each("drivers"))
 
 
 def _attach_limits(found: Object) -> dict[str, int]:
@@ -181,4 +186,5 @@ def read_storage(objects: Objects) -> Storage:
             for found in objects.of("CSIDriver")
             if found.fields.child("spec").flag("storageCapacity")
         ),
+        node_drivers={found.name: _drivers(found) for found in objects.of("CSINode")},
     )

@@ -1,7 +1,9 @@
 """Cutting an object down to named fields, and its annotations to those that are plain marks."""
 
+import json
 import re
 from collections.abc import Callable, Mapping
+from functools import lru_cache
 from typing import Any, TypeAlias
 
 # None keeps a value whole, a mapping keeps the fields that it names, and a function decides.
@@ -11,7 +13,9 @@ Shape: TypeAlias = "Mapping[str, Shape] | Callable[[Any], object] | None"
 _READ = re.compile(
     r"(kubeplace|karpenter\.sh|cluster-autoscaler\.kubernetes\.io"
     r"|descheduler\.alpha\.kubernetes\.io)/"
+    r"|(scheduler\.alpha\.kubernetes|openshift)\.io/node-selector$"
 )
+ISTIO_STATUS = "sidecar.istio.io/status"
 _SENSITIVE_KEY = re.compile(
     r"secret|token|passw|pwd|credential|auth|private|key\b|cert|licen[cs]e|dsn|webhook"
     r"|env(?!iron|oy)|args?\b|command|cmd|change-cause|applied|original",
@@ -39,9 +43,21 @@ def trim(value: Any, shape: Shape) -> Any:
 
 def plain_annotations(annotations: Mapping[str, object]) -> dict[str, object]:
     """Keep marks that a plugin may read, and drop what could hold env, args or a secret."""
-    return {
+    kept = {
         key: value
         for key, value in annotations.items()
         if _READ.match(key)
         or (_PLAIN_VALUE.fullmatch(str(value)) and not _SENSITIVE_KEY.search(key))
     }
+    if ISTIO_STATUS in annotations:  # the rest of it names Secrets
+        kept[ISTIO_STATUS] = json.dumps({"volumes": istio_volumes(str(annotations[ISTIO_STATUS]))})
+    return kept
+
+
+@lru_cache(maxsize=256)
+def istio_volumes(status: str) -> tuple[str, ...]:
+    """Return the names of the volumes that Istio says it has injected."""
+    try:
+        return tuple(map(str, json.loads(status)["volumes"]))
+    except (ValueError, TypeError, KeyError, RecursionError):
+        return ()

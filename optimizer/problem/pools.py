@@ -1,0 +1,106 @@
+"""Sorts the nodes into pools, and finds out how small and how large each may be."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+
+from kubeplace.models.config import PoolSize
+from kubeplace.models.node import KARPENTER_POOL, OWN_POOL, Node
+from kubeplace.models.pools import KarpenterPool, NodeGroup, NodePool
+from kubeplace.models.snapshot import Snapshot
+from kubeplace.models.wording import listed
+
+# cluster-autoscaler knows a group by the cloud's name for it, in which these find one of ours.
+_GROUP_NAMES = tuple(
+    map(
+        re.compile,
+        (
+            r"(.*)",
+            r"eks-(.+)-[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}",
+            r"eksctl-.+-nodegroup-(.+)-NodeGroup-\w+",
+            r"aks-(\w+)-\d+-vmss",
+            r".*/instanceGroups/(.+)-grp",  # GKE: what its nodes' names begin with
+            r"Machine(?:Deployment|Pool)/[^/]+/(.+)",
+            r"([^./]+)\..+",  # kOps appends the cluster's name
+        ),
+    )
+)
+_SCALE_SET = re.compile(r"/virtualMachineScaleSets/([^/]+)/", re.IGNORECASE)
+
+
+def node_pools(
+    snapshot: Snapshot, configured: Mapping[str, PoolSize], notices: list[str]
+) -> list[NodePool]:
+    members: dict[str, list[int]] = defaultdict(list)
+    for number, node in enumerate(snapshot.nodes):
+        if (name := node.pool) and not node.is_virtual:
+            members[name].append(number)
+    groups, pools, unknown = _groups_by_pool(snapshot), [], []
+    for name, numbers in sorted(members.items()):
+        first = snapshot.nodes[numbers[0]]
+        least, most = _reported_size(first, groups.get(name), snapshot.karpenter_pools.get(name))
+        size = configured.get(name, PoolSize())
+        least, most = (
+            (least if size.min is None else size.min),
+            (most if size.max is None else size.max),
+        )
+        if first.labels.get("kubernetes.azure.com/mode") == "system" and not _is_karpenters(first):
+            least = max(1, least or 0)
+        if least is None and _is_managed(first):
+            unknown.append(name)
+        pools.append(NodePool(name, tuple(numbers), least or 0, most))
+    if unknown:
+        notices.append(
+            f"The minimum size of these pools is unknown, and was taken as 0: {listed(unknown)}. "
+            "Give it under nodePools in the configuration."
+        )
+    if absent := sorted(configured.keys() - members.keys()):
+        known = listed(sorted(members), 8) or "none"
+        notices.append(
+            f"nodePools names pools without nodes: {listed(absent)}. The input has {known}."
+        )
+    return pools
+
+
+def _reported_size(
+    node: Node, groups: list[NodeGroup] | None, karpenter: KarpenterPool | None
+) -> tuple[int | None, int | None]:
+    if _is_karpenters(node):
+        replicas, most, _ = karpenter or KarpenterPool()
+        return replicas or 0, replicas if most is None else most
+    if not groups:
+        return None, None
+    limits = [group.maximum for group in groups if group.maximum is not None]
+    return sum(group.minimum for group in groups), sum(limits) if len(limits) == len(
+        groups
+    ) else None
+
+
+def _is_karpenters(node: Node) -> bool:
+    return KARPENTER_POOL in node.labels or "karpenter.sh/provisioner-name" in node.labels
+
+
+def _is_managed(node: Node) -> bool:
+    """A control-plane node stays anyway, and a pool that the user names has no manager."""
+    own = OWN_POOL in node.labels or OWN_POOL in node.annotations
+    return not own and "node-role.kubernetes.io/control-plane" not in node.labels
+
+
+def _groups_by_pool(snapshot: Snapshot) -> dict[str, list[NodeGroup]]:
+    """A pool may have several groups, as GKE's have one for each zone."""
+    nodes = snapshot.nodes if snapshot.node_groups else ()
+    pool_of = {alias: pool for node in nodes if (pool := node.pool) for alias in _aliases(node)}
+    pool_of |= {pool: pool for pool in pool_of.values()}
+    groups: dict[str, list[NodeGroup]] = defaultdict(list)
+    for group in snapshot.node_groups:
+        names = (found[1] for form in _GROUP_NAMES if (found := form.fullmatch(group.name)))
+        if pool := next(filter(None, map(pool_of.get, names)), None):
+            groups[pool].append(group)
+    return groups
+
+
+def _aliases(node: Node) -> Iterator[str]:
+    yield node.name.rpartition("-")[0]
+    yield from _SCALE_SET.findall(node.provider_id)
+    # kubeplace/pool may have renamed a pool that the cloud knows by this.
+    yield node.labels.get("eks.amazonaws.com/nodegroup", "")
