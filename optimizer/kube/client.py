@@ -1,8 +1,10 @@
 """Raw JSON calls through a kubernetes ApiClient, each with a time-out."""
 
 import json
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from threading import Lock
 from urllib.parse import quote, urlencode
 
 from kubernetes.client import ApiClient
@@ -60,7 +62,9 @@ class Api:
                 " kubernetes.config.new_client_from_config() returns one."
             )
         self._client = client
-        self.host: str = client.configuration.host
+        self._lock = Lock()
+        self._url: str = client.configuration.host
+        self.host = re.sub(r"//[^/]*@", "//", self._url)  # for messages, so without a password
 
     def call(
         self,
@@ -74,8 +78,7 @@ class Api:
         """Return the answer. Unless `once`, ride out 429, 5xx and broken connections."""
         patch = method == "PATCH"
         headers = {
-            **self._client.default_headers,
-            **{a["key"]: a["value"] for a in self._client.configuration.auth_settings().values()},
+            **self._client_headers(),
             "User-Agent": "kubeplace",
             "Accept": "application/json",
             "Accept-Encoding": "gzip",
@@ -84,7 +87,7 @@ class Api:
         try:
             response = self._client.rest_client.pool_manager.request(
                 method,
-                self.host + path + (f"?{urlencode(query)}" if query else ""),
+                self._url + path + (f"?{urlencode(query)}" if query else ""),
                 body=None if body is None else json.dumps(body),
                 headers=headers,
                 timeout=_ONCE_TIMEOUT if once else _TIMEOUT,
@@ -96,6 +99,8 @@ class Api:
             raise ClusterError(
                 f"cannot reach the cluster at {self.host}: {cause.__cause__ or cause}"
             ) from None
+        if response.status == 401:
+            raise ClusterError(f"{self.host} does not accept the credentials. Log in again.", 401)
         answer = None
         with suppress(ValueError):
             answer = json.loads(response.data)
@@ -105,12 +110,21 @@ class Api:
                 " a Kubernetes API server does.",
                 response.status,
             )
-        if response.status == 401:
-            raise ClusterError(f"{self.host} does not accept the credentials. Log in again.", 401)
         if response.status >= 300:
             message = f"{method} {path}: HTTP {response.status}: {answer.get('message', '')}"
             raise ClusterError(message, response.status, answer)
         return answer
+
+    def _client_headers(self) -> dict[str, str]:
+        """Return the headers and the token of a client that the caller has set up."""
+        with self._lock:  # so that one thread renews an expired token, and not each
+            settings = self._client.configuration.auth_settings().values()
+            given = self._client.default_headers | {s["key"]: s["value"] for s in settings}
+        headers = {name: str(value).strip() for name, value in given.items() if value}
+        for name, value in headers.items():
+            if not value.isprintable():  # http.client's own error would quote it
+                raise ClusterError(f"the client's {name} header must be one line of text.", 401)
+        return headers
 
     def find(self, path: str) -> Json | None:
         """Return the object, or None if there is none."""

@@ -3,6 +3,7 @@
 import json
 import os
 import threading
+import traceback
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, urlsplit
 
@@ -15,7 +16,7 @@ from kubeplace.optimizer import InputError
 from kubeplace.optimizer.kube import client as transport
 from kubeplace.optimizer.kube.client import Api
 from kubeplace.optimizer.kube.kubeconfig import connect
-from kubeplace.optimizer.kube.snapshot import live_snapshot
+from kubeplace.optimizer.kube.snapshot import live_snapshot, snapshot
 
 SILENCE = None
 
@@ -48,24 +49,44 @@ def test_no_cluster_suggests_a_path():
         live_snapshot(None, None)
 
 
-@pytest.mark.parametrize("text", ["token: [hunter2", "- hunter2", "contexts: [hunter2]", "\0"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "token: [hunter2",
+        "- hunter2",
+        "contexts: [hunter2]",
+        "\0",
+        "token: *hunter2",
+        "token: !hunter2 a",
+        "token: !!int hunter2",
+        pytest.param("[" * 100_000, id="nested deeply"),
+    ],
+)
 def test_a_broken_kubeconfig_is_not_quoted(tmp_path, text):
     (tmp_path / "config").write_text(text)
     with pytest.raises(InputError, match="not a valid kubeconfig") as caught:
         connect(tmp_path / "config", None)
-    assert "hunter2" not in str(caught.value)
+    assert "hunter2" not in "".join(traceback.format_exception(caught.value))
 
 
 def test_in_a_pod_its_service_account_is_used(world, tmp_path, monkeypatch):
     world.nodes("a")
     token = json.loads(world.kubeconfig.read_text())["users"][0]["user"]["token"]
-    (tmp_path / "token").write_text(token)
+    (tmp_path / "token").write_text("expired")
     monkeypatch.setattr(incluster_config, "SERVICE_TOKEN_FILENAME", str(tmp_path / "token"))
     monkeypatch.setattr(incluster_config, "SERVICE_CERT_FILENAME", str(world.api.ca_file))
     monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "127.0.0.1")
     monkeypatch.setenv("KUBERNETES_SERVICE_PORT", str(world.api.port))
 
-    assert [node.name for node in live_snapshot(None, None).nodes] == ["a"]
+    client = connect(None, None).client
+    with pytest.raises(InputError, match="does not accept the credentials"):
+        snapshot(client)
+    (tmp_path / "token").write_text(token)  # as the kubelet rotates it
+    assert [node.name for node in snapshot(client).nodes] == ["a"]
+
+    (tmp_path / "empty").touch()
+    monkeypatch.setenv("KUBECONFIG", str(tmp_path / "empty"))
+    assert connect(None, None).context == "in-cluster"
     # A misspelt --kubeconfig must not fall through to the pod's own cluster.
     with pytest.raises(InputError, match="no such file"):
         live_snapshot(tmp_path / "absent", None)
