@@ -15,6 +15,7 @@ from kubeplace.optimizer.kube.kubeconfig_entries import Cluster, User
 from kubeplace.optimizer.kube.pools import pool_manager
 
 _CONNECTIONS = 64  # enough for the most steps that may run at once
+_LATE_SECONDS = 5  # as long as a call with `once` may take to connect
 
 
 class _Login(NamedTuple):
@@ -42,11 +43,16 @@ class Session:
         self, method: str, url: str, headers: Mapping[str, str] | None = None, **options: Any
     ) -> BaseHTTPResponse:
         def send(login: _Login) -> BaseHTTPResponse:
+            # A call that may not be repeated, such as an eviction, rests on checks that were just
+            # made. A login in a browser can outlast the fence and the Lease.
+            if options.get("retries") is False and time.monotonic() - asked > _LATE_SECONDS:
+                raise ClusterError(f"{self._subject}: not sent, as logging in took too long.")
             merged = HTTPHeaderDict(headers) | self._headers
             if login.credential.authorization:
                 merged.setdefault("Authorization", login.credential.authorization)
             return login.pool.request(method, url, headers=merged, **options)
 
+        asked = time.monotonic()
         first = self._current()
         response = send(first)
         if response.status != 401:

@@ -19,7 +19,7 @@ from kubernetes.client import ApiClient, Configuration, CoreV1Api
 from kubernetes.config import new_client_from_config
 
 from kubeplace.optimizer import InputError
-from kubeplace.optimizer.kube import credentials
+from kubeplace.optimizer.kube import credentials, session
 from kubeplace.optimizer.kube.client import Api, ClusterError
 from kubeplace.optimizer.kube.kubeconfig import connect
 from kubeplace.optimizer.kube.pools import environment_proxy
@@ -335,6 +335,18 @@ def test_threads_share_a_failure_and_the_next_call_tries_again(home):
     assert all(isinstance(call.exception(), ClusterError) for call in calls)
     (home.folder / "mended").touch()
     assert (username(api), len(home.runs())) == ("admin", 2)
+
+
+def test_a_call_that_rests_on_fresh_checks_is_not_sent_after_a_slow_login(home, monkeypatch):
+    monkeypatch.setattr(session, "_LATE_SECONDS", 0.3)
+    with serving(Gateway, home.folder / "server.crt", answer=echo) as gateway:
+        user = home.plugin({"token": "t"}, script="sleep 0.4")
+        home.write(user, {"server": f"https://{gateway.address}"})
+        api = home.api()
+        with pytest.raises(ClusterError, match="logging in took too long"):
+            api.call("POST", "/late", once=True)
+        api.call("POST", "/prompt", once=True)
+    assert [request.path for request in gateway.seen] == ["/prompt"]
 
 
 def test_rotated_files_are_read_again(home, monkeypatch):
