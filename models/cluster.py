@@ -53,6 +53,11 @@ class Group:
         return self.resident if self.resident and node in self.origin else self.request
 
     @property
+    def requests_nothing(self) -> bool:
+        """Whether these pods, which are no daemons, request neither cpu nor memory."""
+        return self.blocks_scale_down and not any(r in (CPU, MEMORY) for r, _ in self.request)
+
+    @property
     def subject(self) -> str:
         """The name by which users know these pods."""
         return str(self.workload) if self.workload else self.pods[0].key
@@ -80,6 +85,7 @@ class Cluster:
     notices: list[str]
     pools: list[NodePool] = field(default_factory=list)
     config: Config = field(default_factory=Config)
+    out_of_scope: frozenset[int] = frozenset()  # nodes that no pod leaves or enters
     _tallies: dict[tuple[frozenset[int], Topology], Tally] = field(default_factory=dict)
     _matches: dict[tuple[Selector, str], list[int]] = field(default_factory=dict)
 
@@ -140,6 +146,15 @@ class Cluster:
             if group.workload and group.blocks_scale_down:
                 members.setdefault(group.workload, []).append(number)
         return members
+
+    def pools_with_minimum(self, nodes: Iterable[int]) -> Iterable[NodePool]:
+        """Return the pools of these nodes that have a minimum, once each."""
+        pools = self._pool_with_minimum
+        return {pools[n].name: pools[n] for n in (nodes if pools else ()) if n in pools}.values()
+
+    @cached_property
+    def _pool_with_minimum(self) -> dict[int, NodePool]:
+        return {node: pool for pool in self.pools if pool.minimum for node in pool.nodes}
 
     def size(self, groups: Iterable[int]) -> int:
         return sum(len(self.groups[group].pods) for group in groups)

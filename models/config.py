@@ -6,6 +6,8 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 from pydantic.alias_generators import to_camel
 from pydantic.json_schema import SkipJsonSchema
 
+Policy = Literal["safe", "dense"]
+
 
 class Settings(BaseModel):
     """Base of all that users write by hand: keys are camelCase, and a misspelt one is an error."""
@@ -70,6 +72,7 @@ class NodeSelectorTerm(Settings):
 class Config(Settings):
     api_version: Literal["kubeplace/v1"] = "kubeplace/v1"
     kind: Literal["Configuration"] = "Configuration"
+    policy: Policy | None = Field(default=None, description="safe adds the guards to dense.")
     move_cost: float = Field(default=0.001, ge=0, le=10_000, description="An hour, like prices.")
     plugins: dict[str, PluginSettings] = {}
     movable: Movable = Movable()

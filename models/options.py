@@ -22,9 +22,10 @@ from pydantic import (
 )
 
 from kubeplace.models.catalog import MAX_PRICE, Catalog
-from kubeplace.models.config import Config
+from kubeplace.models.config import Config, Policy
 from kubeplace.models.errors import InputError
 from kubeplace.models.pod import Pod
+from kubeplace.models.selectors import parse_selector
 
 TIME_LIMIT_SECONDS = 30
 
@@ -35,6 +36,7 @@ REPLAYING = {"verify", "simulate"}
 SEARCHING = {"plan", "preempt", "find_candidates", "explain", "capacity", "rebalance"}
 PLACING = SEARCHING | REPLAYING
 COMPILING = PLACING | LIVE
+SCOPED = PLACING - CAPACITY
 
 
 @dataclass(frozen=True)
@@ -80,6 +82,14 @@ def _namespaces(names: tuple[str, ...]) -> tuple[str, ...]:
     return names
 
 
+def _query(query: str | None) -> str | None:
+    if query is not None:
+        if not query.strip():
+            raise ValueError("is empty, which would match everything. Leave it out for that.")
+        parse_selector(query)
+    return query
+
+
 def _usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
@@ -87,6 +97,7 @@ def _usable_cores() -> int:
 Names = Annotated[tuple[str, ...], BeforeValidator(_as_tuple), AfterValidator(_distinct)]
 CommaNames = Annotated[Names, AfterValidator(_split_at_commas)]
 Namespaces = Annotated[Names, AfterValidator(_namespaces)]
+Query = Annotated[str | None, AfterValidator(_query)]
 OutputPath = SkipValidation[str | os.PathLike[str] | None]
 
 
@@ -102,6 +113,24 @@ class Options(BaseModel):
     )
 
     # The rules.
+    policy: Annotated[
+        Policy | None,
+        Option(
+            COMPILING - CAPACITY,
+            "safe adds guards against downtime, concentration, spot and missing requests to dense."
+            " Default: the configuration's, else KUBEPLACE_POLICY, else safe.",
+            help_for=dict.fromkeys(REPLAYING | {"apply"}, "Default: the plan's own."),
+        ),
+    ] = None
+    default_policy: Annotated[
+        Policy,
+        Option(
+            SEARCHING | SWEEP,
+            "The policy if neither `policy` nor the configuration names one.",
+            envvar="KUBEPLACE_POLICY",
+            flag=False,
+        ),
+    ] = "safe"
     config: Annotated[
         Config,
         Option(
@@ -159,10 +188,16 @@ class Options(BaseModel):
         Literal["min", "current", "max"],
         Option(PLACING - LIVE, "How many pods a manifest with an HPA stands for."),
     ] = "current"
-    namespace: Annotated[Namespaces, Option(REBALANCE, "Touch pods only here.", "NAME", "-n")] = ()
-    exclude_namespace: Annotated[Namespaces, Option(REBALANCE, "Touch no pods here.", "NAME")] = ()
+    drain_selector: Annotated[
+        Query, Option(PLACING - CAPACITY, "Empty the nodes with these labels.", "QUERY")
+    ] = None
+    namespace: Annotated[Namespaces, Option(SCOPED, "Touch pods only here.", "NAME", "-n")] = ()
+    exclude_namespace: Annotated[Namespaces, Option(SCOPED, "Touch no pods here.", "NAME")] = ()
     selector: Annotated[
-        str | None, Option(REBALANCE, "Touch only pods with these labels.", "QUERY", "-l")
+        Query, Option(SCOPED, "Touch only pods with these labels.", "QUERY", "-l")
+    ] = None
+    node_selector: Annotated[
+        Query, Option(SCOPED, "Move pods only from and to nodes with these labels.", "QUERY")
     ] = None
     hold: Annotated[
         Callable[[Pod], str | None] | None,
@@ -285,6 +320,10 @@ class Options(BaseModel):
         OutputPath, Option(SWEEP, "Also draw the prices.", "FILE.svg", file="output")
     ] = None
 
+    @property
+    def chosen_policy(self) -> Policy:
+        return self.policy or self.config.policy or self.default_policy
+
     @classmethod
     def checked(cls, values: Mapping[str, object]) -> Self:
         """Build the options, or raise an InputError that names the flag, the value and the fix."""
@@ -296,7 +335,8 @@ class Options(BaseModel):
             what = f"{fault['input']!r} is {_wanted(name)}."
             if fault["type"] == "value_error":
                 what = str(fault["ctx"]["error"])
-            raise InputError(f"{flag_of(name) if OPTIONS[name].flag else name} {what}") from None
+            written = flag_of(name) if OPTIONS[name].flag else OPTIONS[name].envvar or name
+            raise InputError(f"{written} {what}") from None
 
     def given(self, command: str) -> dict[str, Any]:
         """Return the options that were given and that this command takes, as its keywords."""

@@ -29,7 +29,7 @@ class Scope(NamedTuple):
 class Placement:
     """Starts as the input has it. Change it only through `add` and `apply`."""
 
-    def __init__(self, cluster: Cluster) -> None:
+    def __init__(self, cluster: Cluster, empty: bool = False) -> None:
         self.cluster = cluster
         self.nodes_of: list[dict[int, int]] = [{} for _ in cluster.groups]
         self.groups_on: list[dict[int, int]] = [{} for _ in cluster.nodes]
@@ -40,7 +40,7 @@ class Placement:
         self.moves = 0
         self._counts: dict[Tally, dict[int, int]] = {}
         self._watchers: dict[int, list[tuple[list[int], dict[int, int]]]] = {}
-        for number, group in enumerate(cluster.groups):
+        for number, group in enumerate(() if empty else cluster.groups):
             for node, replicas in group.origin.items():
                 self.add(number, node, replicas)
 
@@ -110,10 +110,27 @@ class Placement:
     def in_use(self, node: int) -> bool:
         return self.holders[node] > 0 or node in self.cluster.kept
 
+    def retained(self, nodes: Iterable[int]) -> list[int]:
+        """Return the empty nodes that stay for the minimums of these nodes' pools, the cheapest."""
+        cluster, retained = self.cluster, []
+        for pool in cluster.pools_with_minimum(nodes):
+            empty = [node for node in pool.nodes if not self.in_use(node)]
+            if (short := pool.minimum - len(pool.nodes) + len(empty)) > 0:
+                empty.sort(key=lambda node: (node in cluster.drain, cluster.prices.item(node)))
+                retained += empty[:short]
+        return retained
+
+    def staying(self, nodes: Collection[int]) -> list[int]:
+        """Return those of these nodes that are in use, and all that their pools retain."""
+        return [*filter(self.in_use, nodes), *self.retained(nodes)]
+
+    def removable(self) -> list[int]:
+        nodes = range(len(self.cluster.nodes))
+        return sorted(set(nodes).difference(self.staying(nodes)))
+
     def price(self) -> int:
         """Sum the prices of the nodes that cannot be removed."""
-        prices: list[int] = self.cluster.prices.tolist()
-        return sum(price for node, price in enumerate(prices) if self.in_use(node))
+        return int(self.cluster.prices.sum() - self.cluster.prices[self.removable()].sum())
 
     def victims(self) -> dict[int, int]:
         groups = self.cluster.groups

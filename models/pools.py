@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from kubeplace.models.results import Hold
+
 
 @dataclass(frozen=True, slots=True)
 class NodePool:
@@ -10,6 +12,15 @@ class NodePool:
     nodes: tuple[int, ...]
     minimum: int = 0  # also where it is unknown
     maximum: int | None = None
+
+    @property
+    def hold(self) -> Hold:
+        """Why an empty node of the pool stays."""
+        return Hold(
+            kind="PoolMinimum",
+            reason=f"is needed for the minimum of {self.minimum} in pool {self.name}",
+            release=f"lower the minimum of {self.name} where it is set, or under nodePools",
+        )
 
 
 class NodeGroup(NamedTuple):

@@ -7,21 +7,24 @@ from pydantic import (
     BaseModel,
     ConfigDict,
     Field,
+    JsonValue,
     SerializerFunctionWrapHandler,
     model_serializer,
 )
 from pydantic.alias_generators import to_camel
 
+from kubeplace.models.config import Policy
 from kubeplace.models.notebook import html_tables
 
 Status = Literal["optimal", "feasible"]
 HoldKind = Literal[
     # of pods
     "Admission", "Budget", "Controller", "Daemon", "Ending", "Gate", "Job", "LocalData", "Mark",
+    "LoneReplica",
     "NoController", "NoRoom", "Operator", "Quota", "Rollout", "Scheduler", "Scope", "Search",
     "Steering", "Surge", "Unmodelled", "Unreachable",
     # of nodes
-    "ControlPlane", "LocalVolume", "MissingPods", "Reserved", "Starting", "Virtual",
+    "ControlPlane", "LocalVolume", "MissingPods", "PoolMinimum", "Reserved", "Starting", "Virtual",
 ]  # fmt: skip
 
 
@@ -92,6 +95,19 @@ class Cost(Change):
     lower_bound: float = 0
 
 
+class PlanSettings(Record):
+    """The further options that a plan was made with, by their names. `verify` takes them up."""
+
+    config: dict[str, JsonValue] | None = None
+    enable: list[str] | None = None
+    disable: list[str] | None = None
+    replicas: str | None = None
+    namespace: list[str] | None = None
+    exclude_namespace: list[str] | None = None
+    selector: str | None = None
+    node_selector: str | None = None
+
+
 class Plan(Result):
     kind: Literal["Plan"] = "Plan"
     status: Status = "feasible"
@@ -104,6 +120,8 @@ class Plan(Result):
     held_nodes: list[HeldNode] = Field(default=[], description="What keeps nodes in use.")
     drain: list[str] = Field(default=[], description="The nodes that the plan was asked to empty.")
     headroom: float = Field(default=0, description="The percentage that it was asked to keep free.")
+    policy: Policy | None = Field(default=None, description="Without it, a plan counts as dense.")
+    settings: PlanSettings | None = None
     pods: int = Field(default=0, description="Live pods in the input, daemons aside.")
     cluster_id: str | None = Field(default=None, description="The uid of namespace kube-system.")
     notices: list[str] = []

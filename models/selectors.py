@@ -7,6 +7,13 @@ from typing import NamedTuple
 Labels = Mapping[str, str]
 
 _INTEGER = re.compile(r"[+-]?[0-9]{1,19}")
+_TERM = re.compile(
+    r"(?P<not>!\s*)?(?P<key>\w[\w./-]*)"
+    r"(?:\s*(?P<sign>==?|!=|[<>](?=\s*\d+$))\s*(?P<value>[\w.-]*)"
+    r"|\s+(?P<set>in|notin)\s*\((?P<values>[\w.,\s-]*)\))?",
+    re.ASCII,
+)
+_OPERATORS = {"=": "In", "==": "In", "!=": "NotIn", ">": "Gt", "<": "Lt"}
 
 
 class Requirement(NamedTuple):
@@ -57,3 +64,24 @@ class NodeTerm(NamedTuple):
 
     def __str__(self) -> str:
         return ", ".join(map(str, self.labels.requirements + self.fields.requirements)) or "no node"
+
+
+def parse_selector(query: str) -> Selector:
+    """Read a label selector as kubectl's --selector takes it, or raise ValueError."""
+    requirements = []
+    for term in re.split(r",(?![^(]*\))", query):
+        found = _TERM.fullmatch(term.strip())
+        if not found or (found["not"] and (found["sign"] or found["set"])):
+            raise ValueError(
+                f"{query!r}: {term.strip()!r} is no condition on a label. Write conditions such as "
+                "app=web, app!=web, 'tier in (a,b)', tier or '!tier', with commas between."
+            )
+        if found["set"]:
+            operator = "In" if found["set"] == "in" else "NotIn"
+            values = tuple(value.strip() for value in found["values"].split(","))
+        elif found["sign"]:
+            operator, values = _OPERATORS[found["sign"]], (found["value"],)
+        else:
+            operator, values = "DoesNotExist" if found["not"] else "Exists", ()
+        requirements.append(Requirement(found["key"], operator, values))
+    return Selector(tuple(requirements))

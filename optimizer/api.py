@@ -19,6 +19,7 @@ from kubeplace.optimizer.preemption.dfs import Candidate, DepthFirstSearch
 from kubeplace.optimizer.problem.call import Call
 from kubeplace.optimizer.problem.compiler import find_pod
 from kubeplace.optimizer.problem.rules import Rules
+from kubeplace.optimizer.problem.settings import restore_settings
 from kubeplace.optimizer.report.page import write_report
 from kubeplace.optimizer.search.driver import search
 from kubeplace.optimizer.verifier.simulation import after_plan
@@ -68,7 +69,7 @@ def find_candidates(cluster: object, pod: str, **keywords: Any) -> list[Candidat
 def verify(
     cluster: object, plan: Plan | FilePath | Mapping[str, Any], **keywords: Any
 ) -> Verification:
-    """Replay a plan on a cluster, without a solver. The plan's own drain and headroom apply."""
+    """Replay a plan on a cluster, without a solver. The plan's own settings apply."""
     plan = read_plan(plan)
     return verify_plan(_rules_of(plan, Call.start("verify", keywords), cluster), plan)
 
@@ -84,7 +85,7 @@ def simulate(
         where = f"step {faults[0].step}" if faults[0].step else "its end state"
         raise InputError(
             f"The plan is not valid for this cluster: {where}: {faults[0].reason}. `verify` lists"
-            " every fault. Give the options that the plan was made with, or plan again."
+            " every fault. Plan again."
         )
     return after_plan(rules.cluster.snapshot, plan)
 
@@ -105,12 +106,13 @@ def capacity(cluster: object, **keywords: Any) -> CapacityPlan:
 
 
 def _rules_of(plan: Plan, call: Call, cluster: object) -> Rules:
-    """Compile under the call's options and those that the plan records."""
-    options, snapshot = call.options, call.snapshot(cluster)
-    # A drained node may be gone by now, which is no fault in what remains of the plan.
-    drain = {*options.drain, *{node.name for node in snapshot.nodes}.intersection(plan.drain)}
-    headroom = max(plan.headroom, options.headroom)
-    return Call(options.replace(drain=tuple(sorted(drain)), headroom=headroom)).rules(snapshot)
+    """Compile under the options that the plan records, and those that the call gives."""
+    options = restore_settings(plan, call.options)
+    # A recorded node or namespace may be gone by now, which is no fault in what remains of a plan.
+    given = Call(call.options.replace(replicas=options.replicas))
+    snapshot = given.snapshot(cluster)
+    drain = {*given.options.drain, *{node.name for node in snapshot.nodes}.intersection(plan.drain)}
+    return Call(options.replace(drain=tuple(sorted(drain)))).rules(snapshot)
 
 
 def _with_nodes(snapshot: Snapshot) -> Snapshot:

@@ -16,7 +16,7 @@ from kubeplace.plugins.base import IndexedPlugin, Links, Plugin, Violation
 from kubeplace.plugins.costs.socket_quad import SocketQuadPlugin
 from kubeplace.plugins.domain_limits import DomainLimit, DomainLimitPlugin
 from kubeplace.plugins.fragment import Expr, Fragment
-from kubeplace.plugins.hints import Blockers, CountLimit, Hints, Share, Slots
+from kubeplace.plugins.hints import Blockers, Capacity, CountLimit, Hints, Share, Slots
 from kubeplace.plugins.shared.interference import InterferenceModel
 
 __all__ = [
@@ -25,6 +25,7 @@ __all__ = [
     "MICRO",
     "PODS",
     "Blockers",
+    "Capacity",
     "Cluster",
     "CountLimit",
     "DomainLimit",

@@ -41,6 +41,9 @@ class Plugin:
 
     name: ClassVar[str]  # by default the class's
     enabled_by_default: ClassVar[bool] = True
+    guard: ClassVar[bool] = False  # its default holds only under the `safe` policy
+    risk: ClassVar[str | None] = None  # the kind of risk that its violations are, even if it is off
+    allows_surge: ClassVar[bool] = False  # a spent budget does not hold a pod that can surge
     Args: ClassVar[type[Settings]] = Settings  # what `args` in a configuration may hold
     advisory: ClassVar[bool] = False  # kube-scheduler would not refuse what this refuses
     breaks_ties: ClassVar[bool] = False  # its cost counts only between otherwise equal plans

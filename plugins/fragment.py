@@ -110,6 +110,23 @@ class Fragment:
                     self.model.add(count <= self.ceilings[group, node] * in_use)
         return self._in_use[node]
 
+    def staying(self) -> dict[int, Expr]:
+        """By node, a value to minimize that is 1 if it stays, as `Placement.staying` has it."""
+        cluster, staying = self.cluster, {node: self.in_use(node) for node in self.nodes}
+        for pool in cluster.pools_with_minimum(self.nodes):
+            undecided = [node for node in pool.nodes if not self.fixed.in_use(node)]
+            if (short := min(0, pool.minimum - len(pool.nodes)) + len(undecided)) > 0:
+                counted: list[Expr] = []
+                for node in undecided:
+                    if node in cluster.drain:  # it counts only while it really runs pods
+                        groups = self.nodes.get(node, {})
+                        holders = [g for g in groups if cluster.groups[g].blocks_scale_down]
+                        counted.append(self.at_least(self.total(holders, node)))
+                    else:
+                        counted.append(staying.setdefault(node, self.model.new_bool_var("")))
+                self.model.add(LinearExpr.sum(counted) >= short)
+        return staying
+
     def arrival(self, cells: Iterable[Cell]) -> IntVar:
         """Return a literal that must be true if any of the cells has more replicas than it had."""
         arrives = self.model.new_bool_var("")

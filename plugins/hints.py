@@ -1,11 +1,15 @@
 """What a plugin may tell the engine about its rule, so that the search need not find it out."""
 
-from collections.abc import Callable, Collection, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
 
 from kubeplace.models.cluster import Tally
 from kubeplace.models.placement import Placement
+from kubeplace.models.results import Hold
 from kubeplace.models.topology import Mask
 
 
@@ -41,15 +45,25 @@ class CountLimit(NamedTuple):
     above_emptiest: bool = False  # `most` is on top of what the emptiest domain has
 
 
+class Capacity(NamedTuple):
+    """The pods of a node that receives one demand no more than its room, together."""
+
+    demand: NDArray[np.int64]  # by group, for each replica
+    room: NDArray[np.int64]  # by node
+
+
 @dataclass(frozen=True, kw_only=True)
 class Hints:
     """Each default is the cautious one. docs/plugins.md says what the engine does with each."""
 
     node_prices: Sequence[int] | None = None
-    """The cost is the sum of these over the nodes in use, and nothing else."""
+    """The cost is the sum of these over `placement.staying`, and nothing else."""
 
     fits_requests: bool = False
     """The rule is that requests fit into `cluster.room`, and nothing else."""
+
+    capacities: Callable[[], Iterable[Capacity]] | None = None
+    """The hard part of the rule is these, and nothing else."""
 
     may_evict: Callable[[int, int], bool] | None = None
     """Whether the first group's pods may be evicted for the second, which is pending."""
@@ -87,6 +101,12 @@ class Hints:
 
     ignores_surge: bool = False
     """The old pod of a surge move does not count against its replacement."""
+
+    serving: Collection[Sequence[int]] = ()
+    """Sets of groups of which one pod has to run throughout. If there is only one, it surges."""
+
+    stays: Mapping[int, Hold] = field(default_factory=dict)
+    """Groups that move only where an earlier tier needs it, each with the reason."""
 
     exact: bool = False
     """The fragment agrees with the twin, and `concerns` and `links` leave nothing out."""

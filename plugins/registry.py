@@ -38,6 +38,10 @@ from kubeplace.plugins.filters.volume_binding import VolumeBinding
 from kubeplace.plugins.filters.volume_drivers import VolumeDrivers
 from kubeplace.plugins.filters.volume_restrictions import VolumeRestrictions
 from kubeplace.plugins.filters.volume_zone import VolumeZone
+from kubeplace.plugins.guards.last_replica import LastReplica
+from kubeplace.plugins.guards.replica_concentration import ReplicaConcentration
+from kubeplace.plugins.guards.spot_exposure import SpotExposure
+from kubeplace.plugins.guards.unrequested_resources import UnrequestedResources
 
 # Classes that share a name are parts of one kube-scheduler plugin, and are switched together.
 FILTERS: tuple[type[Plugin], ...] = (
@@ -63,6 +67,10 @@ BUILT_IN: tuple[type[Plugin], ...] = (
     AddedNodeSelectors,
     ControllerTemplate,
     SharedClaims,
+    LastReplica,
+    ReplicaConcentration,
+    SpotExposure,
+    UnrequestedResources,
     CrossNodePreemption,
     NodeCost,
     PreferNoSchedule,
@@ -78,7 +86,11 @@ BUILT_IN: tuple[type[Plugin], ...] = (
 
 
 def select_plugins(
-    config: Config, enable: Sequence[str], disable: Sequence[str], given: Iterable[object]
+    config: Config,
+    enable: Sequence[str],
+    disable: Sequence[str],
+    given: Iterable[object],
+    guards: bool = False,
 ) -> list[tuple[Plugin, float]]:
     """Return fresh plugins with their `args` set, and each one's weight.
 
@@ -107,12 +119,18 @@ def select_plugins(
         raise InputError(f"{both[0]} is both enabled and disabled. Give only one of the two.")
     chosen = []
     for plugin in plugins:
-        default = PluginSettings(enabled=plugin.enabled_by_default or plugin.name in replaced)
+        usual = plugin.enabled_by_default and (guards or not plugin.guard)
+        default = PluginSettings(enabled=usual or plugin.name in replaced)
         settings = config.plugins.get(plugin.name, default)
         _configure(plugin, settings)
         if (settings.enabled or plugin.name in enable) and plugin.name not in disable:
             chosen.append((plugin, settings.weight))
     return chosen
+
+
+def known_names(given: Iterable[object]) -> set[str]:
+    own = (_instance(plugin, "plugins") for plugin in given)
+    return {plugin.name for plugin in BUILT_IN} | {plugin.name for plugin in (*_installed(), *own)}
 
 
 def _installed() -> list[Plugin]:

@@ -19,6 +19,7 @@ HARD_RULES = frozenset(
     {"resources", "taints", "selectors", "ports", "affinity", "anti-affinity", "spread"}
     | {"volumes", "namespaces", "lifecycle", "terminating", "nominated", "resized"}
 )
+EXTRAS = {"unrequested", "pools"}  # only where asked for, as they need a policy or a configuration
 FEATURES = HARD_RULES | {
     *("pending", "broken", "priorities", "budgets", "pinned", "daemons"),
     *("spot", "categories", "soft"),
@@ -29,7 +30,7 @@ def random_cluster(
     seed, features=FEATURES, *, nodes=(3, 6), workloads=(3, 7), replicas=(1, 3), density=0.18
 ):
     """Sizes are inclusive ranges. `density` is the chance that a workload has a given rule."""
-    if unknown := set(features) - FEATURES - {"mixed"}:
+    if unknown := set(features) - FEATURES - EXTRAS - {"mixed"}:
         raise ValueError(f"unknown features {sorted(unknown)}")
     draft = Draft(random.Random(seed), frozenset(features), density)
     rng = draft.rng
@@ -97,6 +98,8 @@ def _node(draft, name):
         taints.append("ToBeDeletedByClusterAutoscaler:NoSchedule")
     if draft.has("resources", 0.6):
         resources = {"example.com/gpu": rng.randint(1, 3), "ephemeral-storage": "10Gi"}
+    if draft.has("pools", 0.8):
+        labels["kubeplace/pool"] = "main"
     keep = {"cluster-autoscaler.kubernetes.io/scale-down-disabled": "true"}
     return b.node(
         name,
@@ -125,6 +128,8 @@ def _workload(draft, app, count):
         "owner": rng.choice(["ReplicaSet", "ReplicaSet", "StatefulSet"]),
         "labels": {"tier": rng.choice(["front", "back"]), "revision": "1"},
     }
+    if draft.has("unrequested", 0.4):
+        options |= {"cpu": None, "memory": None}
     for feature, rule in RULES:
         if draft.has(feature):
             rule(draft, app, options)

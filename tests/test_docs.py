@@ -14,7 +14,7 @@ from tests.conftest import ROOT
 
 PAGES = [
     "README.md",
-    *(f"docs/{name}.md" for name in ("api", "plugins", "preemption", "rebalancing")),
+    *(f"docs/{name}.md" for name in ("api", "plugins", "policy", "preemption", "rebalancing")),
 ]
 LIVE_COMMANDS = ("apply", "rebalance", "snapshot")
 OFFLINE_COMMANDS = ("manifests", "schema")

@@ -32,7 +32,7 @@ _FINISH_SECONDS, _FINISH_SECONDS_PER_POD = 0.1, 2.5e-4  # to verify and describe
 
 def size(snapshot: Snapshot, options: Options) -> tuple[CapacityPlan, Snapshot]:
     """Also return the fleet as a cluster, for the files that are written from it."""
-    call, catalog = Call(options), options.catalog
+    call, catalog = Call(options, guarded=False), options.catalog
     survive, keep_nodes, node_fee = options.survive, options.keep_nodes, options.node_fee
     if not catalog:
         raise InputError(

@@ -1,6 +1,7 @@
 """Derives the flags of a command from `Options`. The API checks their values."""
 
 import inspect
+import os
 from collections.abc import Callable
 from functools import wraps
 from pathlib import Path
@@ -31,6 +32,9 @@ def with_flags(command: Callable[..., None]) -> Callable[..., None]:
 
     @wraps(command)
     def run(**values: Any) -> None:
+        for name, option in options_of(command.__name__).items():
+            if value := os.environ.get(option.envvar or "", "").strip().lower():
+                values[name] = value
         command(**{k: value for k, value in values.items() if k in names or value is not None})
 
     vars(run)["__signature__"] = inspect.Signature([*own, *flags.values()])
@@ -49,7 +53,6 @@ def _flag(name: str, command: str) -> inspect.Parameter:
         *filter(None, (flag_of(name), option.short)),
         help=text,
         metavar=option.metavar,
-        envvar=option.envvar,
         parser=_number_of(option.unit) if option.unit else None,
         callback=_checked_report if name == "report" else None,
         show_default=False,

@@ -23,8 +23,7 @@ def verify(
 ) -> None:
     """Replay a plan, and check that every step is safe.
 
-    Give the --config, --enable, --disable and --replicas that it was made with. Exits with 1 if it
-    is not safe.
+    The plan's own settings apply, unless a flag says otherwise. Exits with 1 if it is not safe.
     """
     if plan == "-" and "-" in (paths or ()):
         raise InputError("stdin can hold the cluster or the plan, but not both. Name a file.")

@@ -29,7 +29,7 @@ def explain_node(call: Call, snapshot: Snapshot, name: str) -> NodeExplanation:
         removable=not end.in_use(node),
         holds=holds,
         steps=steps,
-        notices=list(dict.fromkeys([*cluster.notices, *_side_effects(rules, end)])),
+        notices=list(dict.fromkeys([*cluster.notices, *_side_effects(rules, end, steps)])),
     )
 
 
@@ -63,11 +63,16 @@ def _stranded(why: str | None, max_moves: int | None) -> Hold:
     )
 
 
-def _side_effects(rules: Rules, end: Placement) -> Iterator[str]:
+def _side_effects(rules: Rules, end: Placement, steps: list[Step]) -> Iterator[str]:
     """Say where these moves are no plain saving."""
     cluster, nodes = rules.cluster, rules.whole.nodes
     if woken := [cluster.nodes[n].name for n in nodes if end.in_use(n) > rules.origin.in_use(n)]:
         yield f"These moves need {', '.join(woken)}, which could otherwise be removed."
+    for step in steps:
+        if step.action == "move" and not step.surge:
+            group = cluster.group_number[step.pod]
+            if cluster.size(rules.serving.get(group, ())) == 1:
+                yield f"Only --drain moves {step.pod}, as its workload is down meanwhile."
     for plugin, violation in rules.violations(end, rules.whole):
         if violation.excess > rules.baseline[plugin].get(violation.key, 0):
             yield (

@@ -17,9 +17,14 @@ _EXPLAIN_ALL_UP_TO = 50  # nodes; in a larger cluster only the pinned ones get a
 
 
 class Obstacles:
-    def __init__(self, rules: Rules, placement: Placement, of_offers: bool = False) -> None:
-        """With `of_offers` each node stands for a type on offer, so counting them means nothing."""
-        self.of_offers = of_offers
+    def __init__(
+        self, rules: Rules, placement: Placement, moves: int = 0, of_offers: bool = False
+    ) -> None:
+        """`moves` is how many the plan has that leads to this placement.
+
+        With `of_offers` each node stands for a type on offer, so counting them means nothing.
+        """
+        self.moves, self.of_offers = moves, of_offers
         self.rules, self.placement, self.cluster = rules, placement, rules.cluster
         used = np.array(placement.used, dtype=np.int64).reshape(self.cluster.room.shape)
         self.free = self.cluster.room - used
@@ -27,8 +32,8 @@ class Obstacles:
     def why_not(self, group: int, nodes: Mask | None = None) -> str | None:
         """Count the nodes by the first thing that keeps the pod out; None if one would take it."""
         cluster, facts = self.cluster, self.cluster.groups[group]
-        if facts.hold:
-            return facts.hold.reason
+        if hold := self.rules.hold(group):
+            return hold.reason
         nodes = cluster.index.all if nodes is None else nodes
         if not nodes.any():
             return "there is no node for it"
@@ -42,6 +47,11 @@ class Obstacles:
             if (barred := np.flatnonzero(nodes & ~mask)).size:
                 causes.append((barred.size, f"{plugin.name}: {plugin.reason(group, barred[0])}"))
                 nodes = nodes & mask
+        if self.rules.surges(group) and not facts.draining:
+            for plugin, closed in self.rules.barred_by_old_pod(group).items():
+                if count := int((nodes & closed).sum()):
+                    causes.append((count, f"{plugin.name}: cannot start beside the old pod"))
+                    nodes = nodes & ~closed
         fit = self.rules.fit
         for resource, amount in facts.request:
             name, fits = cluster.resources[resource], self.free[:, resource] >= amount
@@ -61,16 +71,27 @@ class Obstacles:
             return "; ".join(cause for _, cause in causes)
         return "; ".join(f"{cause} ({count} node{'s' * (count > 1)})" for count, cause in causes)
 
+    def why_left(self, group: int, otherwise: str) -> str:
+        """Say why a pod that has been taken off its node got no move."""
+        limit, why = self.rules.options.max_moves, self.why_not(group)
+        if limit is None or self.moves < limit or self.rules.hold(group):
+            return why or otherwise
+        spent = f"--max-moves {limit} allows no further move"
+        return f"{spent}, and as things are it fits nowhere: {why}" if why else spent
+
     def held_nodes(self) -> Iterator[HeldNode]:
         cluster, placement = self.cluster, self.placement
         in_use = np.array(
             [placement.in_use(node) for node in range(len(cluster.nodes))], dtype=bool
         )
+        for node in placement.retained(self.rules.whole.nodes):
+            (pool,) = cluster.pools_with_minimum((node,))
+            yield HeldNode(node=cluster.nodes[node].name, reason=pool.hold.reason)
         for node in np.flatnonzero(in_use).tolist():
             holders = [
                 g for g in sorted(placement.groups_on[node]) if cluster.groups[g].blocks_scale_down
             ]
-            pinned = [group for group in holders if not cluster.groups[group].movable]
+            pinned = [group for group in holders if self.rules.hold(group)]
             if node in cluster.kept:
                 reason = cluster.kept[node].reason
             elif pinned:
@@ -94,6 +115,12 @@ class Obstacles:
                 return f"{self._name(group, node)} fits on no other node in use: {reason}"
         if not others.any():
             return "it is the only node in use"
+        limit = self.rules.options.max_moves
+        if limit is not None and self.moves + self.placement.holders[node] > limit:
+            return f"emptying it would take more moves than --max-moves {limit} leaves"
+        for pool in self.cluster.pools_with_minimum((node,)):
+            if sum(map(self.placement.in_use, pool.nodes)) <= pool.minimum:
+                return pool.hold.reason
         return "no allowed moves were found that empty it at a saving"
 
     def _name(self, group: int, node: int) -> str:

@@ -11,6 +11,7 @@ from kubeplace.optimizer.explainer.steps import name_steps
 from kubeplace.optimizer.node_selection.bound import lower_bound
 from kubeplace.optimizer.problem.mobility import GATED
 from kubeplace.optimizer.problem.rules import UNIT, Rules
+from kubeplace.optimizer.problem.settings import record_settings
 from kubeplace.optimizer.verifier.verifier import verify_plan
 from kubeplace.optimizer.waves.sequencer import Schedule
 
@@ -22,11 +23,11 @@ def describe_plan(rules: Rules, schedule: Schedule, optimal: bool, only: int | N
     """`only` is the one pending group that the plan was about, if it was not about all."""
     cluster, end = rules.cluster, schedule.reached
     steps = name_steps(rules, schedule)
-    obstacles = Obstacles(rules, end)
+    obstacles = Obstacles(rules, end, schedule.moves)
     plan = Plan(
         status="optimal" if optimal else "feasible",
         steps=steps,
-        emptied_nodes=[node.name for n, node in enumerate(cluster.nodes) if not end.in_use(n)],
+        emptied_nodes=[cluster.nodes[node].name for node in end.removable()],
         unplaced=sorted(_unplaced(obstacles, only), key=lambda entry: entry.pod),
         violations=[*_undrained(obstacles, steps), *_broken(rules, end)],
         cost=Cost(
@@ -38,6 +39,8 @@ def describe_plan(rules: Rules, schedule: Schedule, optimal: bool, only: int | N
         held_nodes=list(obstacles.held_nodes()) if only is None else [],
         drain=sorted(rules.options.drain),
         headroom=rules.options.headroom,
+        policy=rules.options.chosen_policy,
+        settings=record_settings(rules.options),
         pods=sum(len(group.pods) for group in cluster.groups if group.blocks_scale_down),
         cluster_id=cluster.snapshot.cluster_id,
         notices=list(dict.fromkeys([*cluster.notices, *_gated(rules)])),
@@ -72,7 +75,7 @@ def _undrained(obstacles: Obstacles, steps: list[Step]) -> Iterator[BrokenRule]:
         for group in sorted(end.groups_on[node]):
             if cluster.groups[group].blocks_scale_down:
                 end.add(group, node, -1)
-                why = obstacles.why_not(group) or "no allowed order of moves was found"
+                why = obstacles.why_left(group, "no allowed order of moves was found")
                 end.add(group, node)
                 for pod in cluster.groups[group].pods:
                     if pod.node == name and pod.key not in moved:

@@ -16,7 +16,7 @@ def explain_pod(call: Call, snapshot: Snapshot, name: str) -> Explanation:
     rules = call.rules(snapshot, alone={pod.key})
     cluster, notices = rules.cluster, list(rules.cluster.notices)
     group = cluster.group_number.get(pod.key)
-    hold = _gone(pod) if group is None else cluster.groups[group].hold
+    hold = _gone(pod) if group is None else rules.hold(group)
     grows = group is not None and _grows(rules, group)
     if grows:
         notices.append(

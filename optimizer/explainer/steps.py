@@ -55,6 +55,7 @@ def _pod_names(rules: Rules, schedule: Schedule) -> dict[CompiledStep, str]:
 class _Reasons:
     def __init__(self, rules: Rules, schedule: Schedule, names: dict[CompiledStep, str]) -> None:
         self.rules, self.end = rules, schedule.reached
+        self.removable = set(self.end.removable())
         self.arrival = {t.target: name for t, name in names.items() if t.bound_for == NOWHERE}
         self.arrival |= {t.target: name for t, name in names.items() if t.action is Action.BIND}
         left: Counter[object] = Counter()
@@ -74,7 +75,7 @@ class _Reasons:
             return f"waits here until it can enter {cluster.nodes[step.bound_for].name}"
         if step.source in cluster.drain:
             return f"drains {source}"
-        if not self.end.in_use(step.source):
+        if step.source in self.removable:
             return f"empties {source}"
         if step.group in self.mended:
             return f"mends {self.mended[step.group]}"

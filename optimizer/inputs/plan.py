@@ -54,5 +54,6 @@ def _step(step: Fields) -> dict[str, object]:
         "wave": step.integer("wave", None),
         "action": action,
         "pod": pod,
+        "surge": step.data.get("surge") or None,
         "reason": step.data.get("reason") or "",
     } | {key: step.text(key) or None for key in ("from", "to", "for")}

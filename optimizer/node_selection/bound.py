@@ -6,7 +6,7 @@ import numpy as np
 
 from kubeplace.models.placement import Placement
 from kubeplace.optimizer.node_selection.covering import Covering
-from kubeplace.optimizer.node_selection.demand_rows import DemandRows
+from kubeplace.optimizer.node_selection.demand_rows import DemandRows, minimum_rows
 from kubeplace.optimizer.problem.clock import Clock
 from kubeplace.optimizer.problem.rules import Rules
 from kubeplace.plugins.hints import Share
@@ -25,7 +25,7 @@ def lower_bound(rules: Rules, end: Placement) -> int:
     entries, requests = [], cluster.requests.copy()
     for number, group in enumerate(cluster.groups):
         cells = end.nodes_of[number]
-        if not group.movable:
+        if rules.hold(number):
             for node, replicas in cells.items():
                 held[node] |= group.blocks_scale_down
                 for resource, amount in group.request_on(node):
@@ -44,11 +44,13 @@ def lower_bound(rules: Rules, end: Placement) -> int:
             entries.append(Share(number, nodes, sum(cells.values())))
     overfull = (rules.origin_used > cluster.allocatable).any()
     fixed = int(cluster.prices[held].sum())
-    if not rules.fit or not entries or held.all():
+    rows = minimum_rows(cluster)
+    if rules.fit and entries:
+        demand = DemandRows(cluster, capacity * 1.0, entries, (), not overfull, requests)
+        rows += demand.resource_rows()
+    if not rows or held.all():
         return fixed
-    demand = DemandRows(cluster, capacity * 1.0, entries, by_size=not overfull, requests=requests)
-    prices, least = cluster.prices.astype(np.float64), held.astype(np.float64)
-    covering = Covering(demand.resource_rows(), prices, least, np.ones(len(held)))
+    covering = Covering(rows, cluster.prices.astype(float), held * 1.0, np.ones(len(held)))
     bound = covering.relaxation.bound
     if np.count_nonzero(~held) <= _WHOLE_NODES_UP_TO:
         clock = Clock(_WHOLE_NODES_SECONDS, counted=True)

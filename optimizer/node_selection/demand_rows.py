@@ -98,6 +98,14 @@ class DemandRows:
         return places
 
 
+def minimum_rows(cluster: Cluster) -> list[Row]:
+    """Each node pool keeps its minimum."""
+    nodes = cluster.index.by_name.array
+    return [
+        Row(np.isin(nodes, p.nodes).astype(float), p.minimum) for p in cluster.pools if p.minimum
+    ]
+
+
 def usable_room(free: Ints, requests: Ints) -> Floats:
     """Cut each resource down to what pods of these requests could use before another runs out."""
     free = np.maximum(free, 0)
@@ -133,7 +141,9 @@ def _pools(
     unsized = [bits(entry.nodes, fit[:0]) for entry, fit in zip(entries, fits, strict=True)]
     number = {key: number for number, key in enumerate(masks)}
     mask_of = np.array([number[key] for key in sized + unsized], dtype=np.int64)
-    weights = (volume / np.maximum(1, cluster.allocatable.sum(0))).sum(1)
+    weights = (volume[:, : len(cluster.resources)] / np.maximum(1, cluster.allocatable.sum(0))).sum(
+        1
+    )
     largest = np.argsort(-np.bincount(mask_of, np.tile(weights, 2)), kind="stable")
     keys = [*masks]
     pools = {keys[n]: masks[keys[n]] for n in largest[:_MOST_POOLS].tolist()}

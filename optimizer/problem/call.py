@@ -11,6 +11,7 @@ from kubeplace.optimizer.inputs import expand, load
 from kubeplace.optimizer.inputs.options import read_options
 from kubeplace.optimizer.problem.clock import Clock
 from kubeplace.optimizer.problem.rules import Rules
+from kubeplace.optimizer.problem.scope import resolve_scope
 from kubeplace.plugins.base import Plugin
 from kubeplace.plugins.registry import FILTERS, select_plugins
 
@@ -20,8 +21,9 @@ ITERATION_SECONDS = 0.05  # the counted work of one iteration: about one small C
 class Call:
     """Holds checked options, and measures the time limit from the moment that it is made."""
 
-    def __init__(self, options: Options) -> None:
-        self.options = options
+    def __init__(self, options: Options, guarded: bool = True) -> None:
+        """The guards compare with where pods run now, so a fleet that is sized afresh has none."""
+        self.options, self.guarded = options, guarded
         # A default must not cut a repeatable run short on a slow machine.
         seconds = options.time_limit or (math.inf if options.iterations else TIME_LIMIT_SECONDS)
         self.clock = real = Clock(seconds, stopped=(options.stop or Event()).is_set)
@@ -33,14 +35,19 @@ class Call:
         return cls(read_options(command, keywords))
 
     def snapshot(self, cluster: object) -> Snapshot:
-        """Load the input if need be, and give its manifests their pods."""
+        """Load the input if need be, give its manifests their pods, and fit the scope to it."""
         snapshot = cluster if isinstance(cluster, Snapshot) else load(cluster)
-        return expand(snapshot, replicas=self.options.replicas)
+        snapshot = expand(snapshot, replicas=self.options.replicas)
+        self.options = resolve_scope(self.options, snapshot)
+        return snapshot
 
     def plugins(self) -> list[tuple[Plugin, float]]:
         """Return fresh copies of the plugins that are on, each with its weight."""
         options = self.options
-        return select_plugins(options.config, options.enable, options.disable, options.plugins)
+        guards = self.guarded and options.chosen_policy == "safe"
+        return select_plugins(
+            options.config, options.enable, options.disable, options.plugins, guards
+        )
 
     def rules(self, snapshot: Snapshot, alone: Collection[str] = ()) -> Rules:
         """Compile with fresh plugins. The pods named in `alone` each get a group of their own."""

@@ -10,12 +10,14 @@ from kubeplace.models.cluster import CPU, MEMORY, PODS, Cluster, Group, Request
 from kubeplace.models.errors import InputError
 from kubeplace.models.options import Options
 from kubeplace.models.pod import Pod, PodSpec, Resources
+from kubeplace.models.results import Hold
 from kubeplace.models.snapshot import Snapshot
 from kubeplace.models.wording import listed, suggestion
 from kubeplace.optimizer.problem.kept_nodes import kept_nodes
 from kubeplace.optimizer.problem.mobility import MobilityRules
 from kubeplace.optimizer.problem.pools import node_pools
 from kubeplace.optimizer.problem.prices import node_prices
+from kubeplace.optimizer.problem.scope import OTHER_NODE
 from kubeplace.optimizer.problem.starting_nodes import awaited_pods
 from kubeplace.plugins.base import Plugin, overrides
 
@@ -27,16 +29,12 @@ def compile_cluster(
     plugins: Sequence[Plugin],
     options: Options,
     alone: Collection[str] = (),
-    surge: bool = False,
 ) -> Cluster:
-    """The pods named in `alone` each get a group of their own.
-
-    With `surge`, the pods that have `needs_surge` are movable.
-    """
+    """The pods named in `alone` each get a group of their own."""
     nodes = snapshot.nodes
     notices = [*options.config.notices, *snapshot.notices]
     resources = {"cpu": CPU, "memory": MEMORY, "pods": PODS}
-    mobility = MobilityRules(snapshot, plugins, options, surge)
+    mobility = MobilityRules(snapshot, plugins, options)
     groups = _groups(snapshot, plugins, options, alone, mobility, resources, notices)
     sizes = [[min(_MOST, node.allocatable.get(name, 0)) for name in resources] for node in nodes]
     allocatable = np.array(sizes, dtype=np.int64).reshape(len(nodes), len(resources))
@@ -59,7 +57,24 @@ def compile_cluster(
     )
     cluster.kept = kept_nodes(snapshot, cluster.index, cluster.notices)
     cluster.pools = node_pools(snapshot, options.config.node_pools, cluster.notices)
+    cluster.out_of_scope = frozenset(cluster.node_number[n] for n in mobility.scope.other_nodes)
+    cluster.kept = {
+        **_for_minimums(cluster),
+        **dict.fromkeys(cluster.out_of_scope, OTHER_NODE),
+        **cluster.kept,
+    }
     return cluster
+
+
+def _for_minimums(cluster: Cluster) -> dict[int, Hold]:
+    """Keep the nodes that a pool's minimum leaves no choice about, even if they are drained."""
+    kept: dict[int, Hold] = {}
+    for pool in cluster.pools:
+        others = [node for node in pool.nodes if node not in cluster.drain]
+        if pool.minimum >= len(others):
+            drained = sorted(cluster.drain.intersection(pool.nodes), key=cluster.prices.item)
+            kept |= dict.fromkeys((others + drained)[: pool.minimum], pool.hold)
+    return kept
 
 
 def find_node(snapshot: Snapshot, name: str, option: str) -> int:

@@ -13,6 +13,7 @@ from kubeplace.optimizer.problem.budgets import read_budgets
 from kubeplace.optimizer.problem.local_data import local_data
 from kubeplace.optimizer.problem.marks import controller_hold, hold, may_move, protection
 from kubeplace.optimizer.problem.replacement import LiveReason, ReplacementRules
+from kubeplace.optimizer.problem.scope import RunScope
 from kubeplace.optimizer.problem.surge import SurgeRules
 from kubeplace.plugins.base import Plugin
 
@@ -30,11 +31,10 @@ class Mobility(NamedTuple):
 
 
 class MobilityRules:
-    def __init__(
-        self, snapshot: Snapshot, plugins: Sequence[Plugin], options: Options, surge: bool = False
-    ) -> None:
-        """With `surge`, a pod may move if that is all it needs to satisfy its budget."""
-        self._snapshot, self._options, self._may_surge = snapshot, options, surge
+    def __init__(self, snapshot: Snapshot, plugins: Sequence[Plugin], options: Options) -> None:
+        self._snapshot, self._options = snapshot, options
+        self._may_surge = any(plugin.allows_surge for plugin in plugins)
+        self.scope = RunScope(options, snapshot)
         self.budgets, self._replacement = read_budgets(snapshot), ReplacementRules(snapshot)
         self._surge = SurgeRules(snapshot, self.budgets, self._replacement)
         self._plugin_holds = {k: found for p in plugins for k, found in p.holds(snapshot).items()}
@@ -77,6 +77,8 @@ class MobilityRules:
         return found
 
     def _out_of_reach(self, pod: Pod) -> Hold | None:
+        if outside := self.scope.hold(pod):
+            return outside
         if pod.spec.uses_devices:
             reason = "has DRA resource claims, which are not modelled"
             return self._noted(pod, hold("Unmodelled", reason))

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from kubeplace.models.cluster import MICRO, Cluster
 from kubeplace.models.options import Options
 from kubeplace.models.placement import Placement, Scope
+from kubeplace.models.results import Hold
 from kubeplace.models.snapshot import Snapshot
 from kubeplace.models.step import Action, CompiledStep
 from kubeplace.models.topology import Mask
@@ -50,7 +51,8 @@ class Rules:
         for plugin, weight in weighted:
             plugin.cluster = cluster
             plugin.prepare()
-            if not cluster.groups or any(map(plugin.concerns, range(len(cluster.groups)))):
+            numbers = range(len(cluster.groups))
+            if not numbers or plugin.allows_surge or any(map(plugin.concerns, numbers)):
                 self.plugins.append(plugin)
                 if overrides(plugin, "cost") and weight:
                     self.weights[plugin] = max(1, round(weight * WEIGHT))
@@ -58,6 +60,8 @@ class Rules:
         self.fit = next((p for p in self.plugins if self.hints[p].fits_requests), None)
         self.preemption = next((p for p in self.plugins if self.hints[p].may_evict), None)
         self._may_evict = [hints.may_evict for hints in self.hints.values() if hints.may_evict]
+        self.stays = {g: hold for h in self.hints.values() for g, hold in h.stays.items()}
+        self.serving = {g: tuple(s) for h in self.hints.values() for s in h.serving for g in s}
         self.room: list[list[int]] = cluster.room.tolist()
         self.checkers = [plugin for plugin in self.plugins if overrides(plugin, "violations")]
         self._masks: dict[bytes, Mask] = {}
@@ -121,9 +125,40 @@ class Rules:
         room = self.cluster.room if self.fit else np.full(self.cluster.room.shape, _AMPLE)
         return room - np.array(placement.used, dtype=np.int64).reshape(room.shape)
 
+    @cached_property
+    def dimensions(self) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+        """[group, dimension] and [node, dimension]: the resources, then the plugins' capacities."""
+        further = [one for h in self.hints.values() if h.capacities for one in h.capacities()]
+        return (
+            np.column_stack([self.cluster.requests, *(one.demand for one in further)]),
+            np.column_stack([self.cluster.room, *(one.room for one in further)]),
+        )
+
+    def free_dimensions(self, placement: Placement) -> NDArray[np.int64]:
+        """[node, dimension], as `free_room` has it for the resources."""
+        demands, rooms = (array[:, len(self.cluster.resources) :] for array in self.dimensions)
+        free = rooms.copy()
+        for node, counts in enumerate(placement.groups_on if free.size else ()):
+            free[node] -= np.fromiter(counts.values(), np.int64) @ demands[list(counts)]
+        return np.hstack([self.free_room(placement), free])
+
     def refusal_suffices(self, plugin: Plugin, group: int) -> bool:
         suffices = self.hints[plugin].refusal_suffices
         return suffices if isinstance(suffices, bool) else suffices(group)
+
+    def hold(self, group: int) -> Hold | None:
+        """Say why the group's pods stay, at least where no earlier tier needs them to move."""
+        return self.cluster.groups[group].hold or self.stays.get(group)
+
+    def surges(self, group: int) -> bool:
+        """Whether the group's moves start the replacement first."""
+        facts = self.cluster.groups[group]
+        alone = self.cluster.size(self.serving.get(group, ())) == 1
+        return facts.surge_hold is None and (alone or facts.needs_surge)
+
+    def may_interrupt(self, group: int) -> bool:
+        """Whether a move of the group may take down the last of the pods that serve."""
+        return self.cluster.groups[group].draining or group in self.stays
 
     def masks(self, group: int) -> Iterator[tuple[Plugin, Mask]]:
         for plugin in self.plugins:
@@ -135,7 +170,43 @@ class Rules:
         nodes = self.cluster.index.all
         for _, mask in self.masks(group):
             nodes = nodes & mask
+        if self.surges(group) and not self.cluster.groups[group].draining:
+            for barred in self.barred_by_old_pod(group).values():
+                nodes = nodes & ~barred
         return self._masks.setdefault(np.packbits(nodes).tobytes(), nodes)
+
+    def barred_by_old_pod(self, group: int) -> dict[Plugin, Mask]:
+        """Return the nodes that a surging pod closes to its replacement, whatever else runs."""
+        barred: dict[Plugin, Mask] = {}
+        facts = self.cluster.groups[group]
+        for plugin in self.refusers(group) if len(facts.origin) == 1 else ():
+            hints, (home,) = self.hints[plugin], facts.origin
+            if plugin is self.fit or hints.ignores_surge or hints.capacities:
+                continue
+            # If other pods could lift the refusal, only the sequencer can tell.
+            if plugin.links(group).reads and not (
+                hints.counted and all(tally.groups <= {group} for tally in hints.counted(group))
+            ):
+                continue
+            for nodes in self._class_members:
+                node = nodes[0] if nodes[0] != home else nodes[-1]
+                if node != home and not plugin.refusal(self._empty, group, node):
+                    self._empty.add(group, home)
+                    if plugin.refusal(self._empty, group, node):
+                        barred.setdefault(plugin, ~self.cluster.index.all)[nodes] = True
+                    self._empty.add(group, home, -1)
+        return barred
+
+    @cached_property
+    def _class_members(self) -> list[list[int]]:
+        members: dict[tuple[int, ...], list[int]] = {}
+        for node, domains in enumerate(self.node_classes):
+            members.setdefault(domains, []).append(node)
+        return list(members.values())
+
+    @cached_property
+    def _empty(self) -> Placement:
+        return Placement(self.cluster, empty=True)
 
     def _refusers(self, group: int) -> list[Plugin]:
         return [

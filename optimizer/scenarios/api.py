@@ -52,7 +52,8 @@ def sweep(scenarios: FilePath | Mapping[str, Any], **keywords: Any) -> Sweep:
         if errors := [found for found in read.values() if isinstance(found, InputError)]:
             answers[number] = point.failed(errors[0]), []
         else:
-            jobs[number] = replace(point, inputs=()), parcels | plugins
+            own = point.options | {"default_policy": options.default_policy}
+            jobs[number] = replace(point, inputs=(), options=own), parcels | plugins
 
     def finished(count: int) -> None:
         if progress:

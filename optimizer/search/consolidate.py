@@ -113,7 +113,7 @@ class Consolidator:
         choice = NodeChoice(arrays, np.ones(arrays.items, dtype=bool))
         rows, pending = choice.rows, arrays.pending[: arrays.items]
         total = np.delete(rows.supply, list(arrays.cluster.drain), axis=1).sum(1)
-        pressure = np.zeros(len(arrays.cluster.resources))
+        pressure = np.zeros(arrays.rules.dimensions[0].shape[1])
         np.maximum.at(pressure, rows.resource, rows.need / np.maximum(1, total))
         pressure = np.minimum(_MOST_PRESSURE, pressure[arrays.resources]) ** _PRESSURE_POWER
         weight = np.einsum("r,ri->i", pressure / arrays.typical, arrays.size[:, : arrays.items])

@@ -4,6 +4,7 @@ import numpy as np
 from numpy.random import Generator
 
 from kubeplace.models.step import NOWHERE
+from kubeplace.models.topology import Mask
 from kubeplace.optimizer.problem.clock import Clock
 from kubeplace.optimizer.search.packing import (
     alignment,
@@ -40,7 +41,7 @@ def _fill(arrays: PodArrays, clock: Clock, at_once: bool) -> bool:
         key = (arrays.group.item(item), arrays.node.item(item))
         if key not in hopeless and clock.left:
             clock.spend(_TRY_SECONDS)
-            if insert_or_open(arrays, item, chosen) and (at_once or arrays.commit()):
+            if _insert_anywhere(arrays, item, chosen) and (at_once or arrays.commit()):
                 placed = True
             else:
                 hopeless.add(key)
@@ -48,11 +49,20 @@ def _fill(arrays: PodArrays, clock: Clock, at_once: bool) -> bool:
     return arrays.commit() or not placed
 
 
+def _insert_anywhere(arrays: PodArrays, item: int, chosen: Mask) -> bool:
+    """Use the leeway that rules give to a pending or drained pod only if it has no other place."""
+    check = arrays.move_check
+    inserted = insert_or_open(arrays, item, chosen)
+    if not inserted and check.concerned(arrays.group.item(item)).checkers:
+        check.yielding = True
+        inserted = insert_or_open(arrays, item, chosen)
+        check.yielding = False
+    return inserted
+
+
 def mend(arrays: PodArrays, clock: Clock) -> None:
     """Try single moves against each violation."""
     rules, placement = arrays.rules, arrays.placement
-    if not rules.broken and not placement.victims() and not rules.cluster.drain:
-        return
     for _, violation in list(rules.violations(placement, rules.whole)):
         hosts = violation.nodes or {n for g in violation.groups for n in placement.nodes_of[g]}
         items = [

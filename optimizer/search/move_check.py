@@ -1,4 +1,4 @@
-"""Checks a move or a swap against all the rules but resource fit, which PodArrays tracks."""
+"""Checks a move or a swap against all the rules but the capacities, which PodArrays tracks."""
 
 from collections.abc import Container, Hashable, Sequence
 from functools import cache
@@ -29,6 +29,7 @@ class MoveCheck:
         ]
         # What the input breaks may be mended, and must then not creep back.
         self._broken = {(p, group) for p, violation in rules.broken for group in violation.groups}
+        self.yielding = False  # whether a violation may grow as far as its leeway
         self.concerned = cache(self._concerned)
         self.has_no_spare_node = groups_without_spare_node(rules)
         # Rules that count by domain treat the nodes of one kind alike.
@@ -40,7 +41,11 @@ class MoveCheck:
 
     def _concerned(self, group: int) -> _Concerned:
         rules = self.rules
-        refusers = [plugin for plugin in rules.refusers(group) if plugin is not rules.fit]
+        refusers = [
+            plugin
+            for plugin in rules.refusers(group)
+            if plugin is not rules.fit and not rules.hints[plugin].capacities
+        ]
         checkers = [
             plugin
             for plugin in refusers
@@ -121,5 +126,9 @@ class MoveCheck:
     def _measure(
         self, placement: Placement, scope: Scope, checkers: list[Plugin], costers: list[Plugin]
     ) -> tuple[dict[tuple[Plugin, Hashable], int], int]:
-        excesses = {(p, v.key): v.excess for p in checkers for v in p.violations(placement, scope)}
+        excesses = {
+            (plugin, found.key): found.excess - found.leeway * self.yielding
+            for plugin in checkers
+            for found in plugin.violations(placement, scope)
+        }
         return excesses, sum(self.rules.weights[p] * p.cost(placement, scope) for p in costers)

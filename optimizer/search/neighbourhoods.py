@@ -1,6 +1,7 @@
 """Small parts of a large cluster that are worth a CP-SAT model of their own."""
 
 from collections.abc import Callable
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -38,9 +39,10 @@ class PlacementView:
         self.typical = np.maximum(1, cluster.room.mean(0))
         self.free: Floats = np.maximum(0, cluster.room - np.array(placement.used)) / self.typical
         self.in_use: Mask = np.array([placement.in_use(n) for n in range(len(cluster.nodes))])
-        self.violations: list[Violation] = []
-        if rules.broken or placement.victims() or cluster.drain:
-            self.violations = [found for _, found in rules.violations(placement, rules.whole)]
+
+    @cached_property
+    def violations(self) -> list[Violation]:
+        return [found for _, found in self.rules.violations(self.placement, self.rules.whole)]
 
     def pick(self, items: list[int], count: int) -> list[int]:
         return [items[index] for index in self.rng.permutation(len(items))[:count].tolist()]
@@ -123,7 +125,7 @@ def around_price(view: PlacementView) -> Focus | None:
     waste = cluster.prices * unused[:, [CPU, MEMORY]].min(1)
     for node in view.draw(view.in_use * (waste + 1) ** 2, _DEAR_NODE_DRAWS):
         holders = [g for g in placement.groups_on[node] if cluster.groups[g].blocks_scale_down]
-        if node not in cluster.kept and all(cluster.groups[group].movable for group in holders):
+        if node not in cluster.kept and not any(map(view.rules.hold, holders)):
             cheaper = ~view.in_use & (cluster.prices < cluster.prices[node])
             return Focus(holders[:_MOST_HOLDERS], [node, *view.draw(cheaper * 1.0, 1)])
     return None

@@ -11,7 +11,7 @@ from kubeplace.models.placement import Scope
 from kubeplace.models.step import NOWHERE
 from kubeplace.models.topology import Mask
 from kubeplace.optimizer.node_selection.covering import Covering, Floats, Row
-from kubeplace.optimizer.node_selection.demand_rows import DemandRows
+from kubeplace.optimizer.node_selection.demand_rows import DemandRows, minimum_rows
 from kubeplace.optimizer.problem.clock import Clock
 from kubeplace.optimizer.problem.rules import UNIT
 from kubeplace.optimizer.search.pod_arrays import PodArrays
@@ -41,13 +41,13 @@ class NodeChoice:
         # A pod that may enter no other node, as with a local volume, holds its own.
         self.held[hosts[arrays.allowed[:, :nodes].sum(1)[arrays.mask[placed]] == admitted]] = True
         self.capacity = arrays.capacity()[:, :nodes]
-        room = np.zeros(cluster.room.shape)
+        demands, room = rules.dimensions[0], np.zeros(rules.dimensions[1].shape)
         room[:, arrays.resources] = self.capacity.T * ~arrays.closed[:nodes, None]
         replicas = np.bincount(arrays.group[: arrays.items][wanted], minlength=len(cluster.groups))
         self.replicas: list[int] = replicas.tolist()
         own = [Share(g, rules.mask(g), count) for g, count in enumerate(self.replicas) if count]
         shares = [self._wanted_part(hints.shares()) for hints in rules.hints.values()]
-        self.rows = DemandRows(cluster, room, own, [*filter(None, shares)], by_size=True)
+        self.rows = DemandRows(cluster, room, own, [*filter(None, shares)], True, demands)
         # Pods that run where they could not enter need no other room while their node stays.
         for item in placed[~admitted].tolist():
             self.rows.supply[:, arrays.node[item]] += self.rows.claim(arrays.group.item(item))
@@ -72,7 +72,7 @@ class NodeChoice:
     def _further_rows(self) -> list[Row]:
         """Enough nodes for pods that keep apart, and enough pods left at home for --max-moves."""
         arrays, rules = self.arrays, self.arrays.rules
-        rows = self.rows.slot_rows(rules.slots, with_shares=True)
+        rows = self.rows.slot_rows(rules.slots, with_shares=True) + minimum_rows(arrays.cluster)
         if (limit := rules.options.max_moves) is not None:
             rows.append(Row(self._residents(), (~arrays.pending[: arrays.items]).sum() - limit))
         return rows

@@ -54,7 +54,8 @@ class PodArrays:
     def _list_items(self, with_pinned: bool) -> None:
         placement, rows = self.placement, []
         for number, group in enumerate(self.cluster.groups):
-            if (group.movable or (with_pinned and not group.pending)) and group.blocks_scale_down:
+            movable = not self.rules.hold(number) or (with_pinned and not group.pending)
+            if movable and group.blocks_scale_down:
                 cells, origin = placement.nodes_of[number], group.origin
                 left = [n for n, count in origin.items() for _ in range(count - cells.get(n, 0))]
                 for node, count in (*cells.items(), (NOWHERE, placement.unassigned.get(number, 0))):
@@ -76,13 +77,13 @@ class PodArrays:
         self.pending = self.home == NOWHERE
 
     def _measure(self) -> None:
-        cluster = self.cluster
-        requests = cluster.requests[self.group].astype(np.float64)
+        cluster, (demands, rooms) = self.cluster, self.rules.dimensions
+        requests = demands[self.group].astype(np.float64)
         requests[self.items :] = 0
-        free = self.rules.free_room(self.placement).astype(np.float64)
+        free = self.rules.free_dimensions(self.placement).astype(np.float64)
         for node, nominees in cluster.nominated.items():
             for nominee in nominees:
-                free[node] -= cluster.requests[nominee] * self.placement.unassigned.get(nominee, 0)
+                free[node] -= demands[nominee] * self.placement.unassigned.get(nominee, 0)
         self.resources = np.flatnonzero(requests.any(0))
         # A node that is over its room takes nothing, and counts as just full.
         self.closed = np.append(
@@ -91,7 +92,7 @@ class PodArrays:
         free = np.vstack([np.maximum(0, free), np.full(free.shape[1], _AMPLE)])
         self.free = free[:, self.resources].T.copy()  # [resource, node]
         self.size = requests[:, self.resources].T.copy()  # [resource, item]
-        supply = cluster.room[:, self.resources]
+        supply = rooms[:, self.resources]
         self.typical = np.maximum(1, supply.sum(0) / np.maximum(1, (supply > 0).sum(0)))
         # A resource counts for as much as it is in demand, next to the one that is most.
         demand = self.size.sum(1) / np.maximum(1, supply.sum(0))
@@ -125,7 +126,10 @@ class PodArrays:
         }
 
     def in_use(self) -> Mask:
-        return self._in_use.copy()
+        """Return the nodes that are paid for, with the empty ones that their pools retain."""
+        in_use = self._in_use.copy()
+        in_use[self.placement.retained(self.rules.whole.nodes)] = True
+        return in_use
 
     def capacity(self) -> Floats:
         """[resource, node]: the room for items, which is what other pods leave."""
@@ -185,7 +189,8 @@ class PodArrays:
             self._in_use[node] = self.held[node] or bool(self.on[node])
             size = self.size[:, item]
             if group.resident and node in group.origin:
-                size = np.array([dict(group.resident).get(r, 0) for r in self.resources.tolist()])
+                held = dict.fromkeys(range(len(self.cluster.resources)), 0) | dict(group.resident)
+                size = np.array(list(map(held.get, self.resources.tolist(), size)))
             free = self.free[:, node]
             free += sign * size
             if min(free.tolist()) < 0:

@@ -45,6 +45,8 @@ def resolve(
     if not (facts.evictable if step.action == "evict" else facts.movable):
         reason = facts.hold.reason if facts.hold else "is on a node that only moves may drain"
         return fault(PINNED, f"the pod is pinned: {reason}")
+    if step.surge and facts.surge_hold:
+        return fault(MALFORMED, f"the pod cannot surge, as it {facts.surge_hold.reason}")
     if step.action == "evict" and (objection := _unjustified(rules, step, group, binds)):
         return fault(rules.preemption.name if rules.preemption else MALFORMED, objection)
     source, target = (cluster.node_number.get(name or "", NOWHERE) for name in (node, step.to))

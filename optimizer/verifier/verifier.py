@@ -1,6 +1,6 @@
 """Replays a plan wave by wave, then checks its end state."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
@@ -8,7 +8,7 @@ from kubeplace.models.placement import Placement
 from kubeplace.models.results import Fault, Plan, Step, Verification
 from kubeplace.models.step import Action, CompiledStep
 from kubeplace.optimizer.problem.rules import Rules
-from kubeplace.optimizer.verifier.orders import other_orders
+from kubeplace.optimizer.verifier.orders import Objection, other_orders
 from kubeplace.optimizer.verifier.steps import MALFORMED, resolve
 
 BUDGET = "PodDisruptionBudget"
@@ -39,6 +39,11 @@ def end_state_faults(rules: Rules, state: Placement, emptied: Sequence[str]) -> 
         elif state.in_use(node):
             why = cluster.kept[node].reason if node in cluster.kept else "still runs pods"
             yield Fault(plugin=MALFORMED, reason=f"emptiedNodes has {name}, which {why}")
+    going = {cluster.node_number.get(name) for name in emptied}
+    for pool in cluster.pools:
+        if (left := len(set(pool.nodes) - going)) < min(pool.minimum, len(pool.nodes)):
+            reason = f"emptiedNodes leaves {left} of pool {pool.name}, whose minimum is "
+            yield Fault(plugin=MALFORMED, reason=f"{reason}{pool.minimum}")
 
 
 class _Replay:
@@ -70,9 +75,24 @@ class _Replay:
             pods.add(named.pod)
             for plugin, reason in self._take(step, spent):
                 self._add_fault(*done[step], plugin, reason)
+        for step, plugin, reason in self._interruptions(list(done)):
+            self._add_fault(*done[step], plugin, reason)
         if len(self.faults) == known and len(done) > 1:
             for step, plugin, reason in other_orders(self.rules, self.state, list(done)):
                 self._add_fault(*done[step], plugin, reason)
+
+    def _interruptions(self, wave: list[CompiledStep]) -> Iterator[Objection]:
+        """Yield the moves during which none of some serving pods may be left running."""
+        rules, moves = self.rules, defaultdict(list)
+        for step in wave:
+            if step.action is Action.MOVE and step.group in rules.serving:
+                moves[rules.serving[step.group]].append(step)
+        for serving, steps in moves.items():
+            running = sum(sum(self.state.nodes_of[group].values()) for group in serving)
+            if len(steps) >= running and (steps[1:] or not rules.may_interrupt(steps[0].group)):
+                plugin = next(p for p, hints in rules.hints.items() if hints.serving)
+                subject = rules.cluster.groups[serving[0]].subject
+                yield steps[-1], plugin.name, f"{subject} would have no Ready pod during this move"
 
     def _add_fault(self, number: int, pod: str, plugin: str, reason: str) -> None:
         self.faults.append(Fault(step=number, pod=pod, plugin=plugin, reason=reason))

@@ -63,14 +63,20 @@ def _steps(
                         yield CompiledStep.between(number, NOWHERE, node)
             continue
         spent = sum(count for g, count in evicted.items() if groups[g].budget == group.budget)
-        if group.budget and spent >= rules.cluster.allowances[group.budget]:
+        if group.budget and spent >= rules.cluster.allowances[group.budget] + group.needs_surge:
             continue
+        serving = sum(sum(state.nodes_of[g].values()) for g in rules.serving.get(number, ()))
+        may_move = group.movable and (
+            serving != 1 or rules.surges(number) or rules.may_interrupt(number)
+        )
         for source in sorted(state.nodes_of[number]):
             if number in doomed:
                 yield CompiledStep(Action.EVICT, number, source, NOWHERE, beneficiaries[number])
             barred = {source, *(group.origin if group.resident else ())}
-            nodes = (node for node in rules.whole.nodes if group.movable and node not in barred)
-            moves = (CompiledStep.between(number, source, node) for node in nodes)
+            nodes = (node for node in rules.whole.nodes if may_move and node not in barred)
+            moves = (
+                CompiledStep.between(number, source, node, rules.surges(number)) for node in nodes
+            )
             yield from (move for move in moves if rules.admits_step(state, move))
 
 

@@ -113,6 +113,8 @@ class _Attempt:
                 self._fill(wave, patient=False, sparing=False)
             if not wave.steps:
                 self._evict_anyway(wave)
+            if not wave.steps:
+                self._drain_without_surge(wave)
             if not (done := wave.close()):
                 break
             waves.append(done)
@@ -171,6 +173,9 @@ class _Attempt:
     def _takes_last_unit(self, step: CompiledStep, wave: Wave) -> bool:
         """An eviction never gives its budget back, so the budget's moves have to go first."""
         budget = self.groups[step.group].budget
+        serving = self.rules.serving.get(step.group, ())
+        if any(group in self.siblings for group in serving):
+            return True  # likewise, they may need this pod to serve meanwhile
         if budget is None or budget not in self.moving_budgets:
             return False
         evictions = (t for t in wave.steps if t.action is Action.EVICT)
@@ -206,6 +211,16 @@ class _Attempt:
             if step.action is Action.EVICT and wave.has_place_for(step):
                 wave.take(step)
                 return
+
+    def _drain_without_surge(self, wave: Wave) -> None:
+        """Let a drained pod go first, if its replacement cannot start beside it."""
+        for step in self.todo:
+            if step.action is Action.SURGE and self.groups[step.group].draining:
+                step.action = Action.MOVE
+                if wave.has_place_for(step) and wave.admits(step):
+                    wave.take(step)
+                else:
+                    step.action = Action.SURGE
 
     def _park(self, wave: Wave) -> None:
         moves = [step for step in self.todo if step.moves]

@@ -44,7 +44,7 @@ def _pair(rules: Rules, group: int, sources: list[int], targets: list[int]) -> l
         unpaired = []
         for node in sources:
             if alike := waiting[kinds[node][:likeness]]:
-                steps.append(CompiledStep.between(group, node, alike.pop()))
+                steps.append(CompiledStep.between(group, node, alike.pop(), rules.surges(group)))
             else:
                 unpaired.append(node)
         if not unpaired:

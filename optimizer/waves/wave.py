@@ -5,7 +5,7 @@ from collections.abc import Hashable, Mapping
 
 from kubeplace.models.placement import Placement
 from kubeplace.models.pod import Owner
-from kubeplace.models.step import CompiledStep
+from kubeplace.models.step import Action, CompiledStep
 from kubeplace.optimizer.problem.rules import Rules
 
 
@@ -27,6 +27,8 @@ class Wave:
         self._reads: set[Hashable] = set()
         self._writes: set[Hashable] = set()
         self._closed: set[int] = set()
+        self._evicted = state.victims() if rules.serving else {}
+        self._down: dict[tuple[int, ...], list[Action]] = {}  # by the groups that serve together
 
     def has_place_for(self, step: CompiledStep) -> bool:
         """Check what does not depend on the step's nodes."""
@@ -37,7 +39,18 @@ class Wave:
         if step.moves and self._workloads[group.workload] >= self._at_once[group.workload]:
             return False
         reads, writes = self.rules.links(step.group)
-        return self._writes.isdisjoint(reads) and self._reads.isdisjoint(writes)
+        unlinked = self._writes.isdisjoint(reads) and self._reads.isdisjoint(writes)
+        return unlinked and not self._interrupts(step)
+
+    def _interrupts(self, step: CompiledStep) -> bool:
+        """Whether a move of this wave would leave none of some serving pods running."""
+        if not step.disrupts or not (serving := self.rules.serving.get(step.group)):
+            return False
+        down = [*self._down.get(serving, ()), step.action]
+        if Action.MOVE not in down or (len(down) == 1 and self.rules.may_interrupt(step.group)):
+            return False
+        evicted = sum(self._evicted.get(group, 0) for group in serving)
+        return evicted + len(down) >= self.rules.cluster.size(serving)
 
     def admits(self, step: CompiledStep) -> bool:
         return step.target not in self._closed and self.rules.admits_step(self.state, step)
@@ -46,6 +59,8 @@ class Wave:
         cluster = self.rules.cluster
         group = cluster.groups[step.group]
         self.steps.append(step)
+        if step.disrupts and (serving := self.rules.serving.get(step.group)):
+            self._down.setdefault(serving, []).append(step.action)
         if step.leaves:
             self._workloads[group.workload] += 1
             self._budgets[group.budget or ""] += step.disrupts

@@ -13,11 +13,11 @@ class NodeCost(Plugin):
         self.prices: list[int] = self.cluster.prices.tolist()
 
     def cost(self, placement: Placement, scope: Scope) -> int:
-        return sum(self.prices[node] for node in scope.nodes if placement.in_use(node))
+        return sum(self.prices[node] for node in placement.staying(scope.nodes))
 
     def hints(self) -> Hints:
         return Hints(node_prices=self.prices, exact=True)
 
     def encode(self, fragment: Fragment) -> None:
-        for node in fragment.nodes:
-            fragment.charge(self.prices[node] * fragment.in_use(node))
+        for node, stays in fragment.staying().items():
+            fragment.charge(self.prices[node] * stays)

@@ -28,6 +28,8 @@ class NodeLifecycle(Plugin):
         node = self.cluster.nodes[number]
         if number in self.cluster.drain:
             return "the node is being drained"
+        if number in self.cluster.out_of_scope:
+            return "the node does not match --node-selector"
         if not node.ready:
             return "the node is not Ready"
         if node.terminating:

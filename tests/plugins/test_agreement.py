@@ -37,8 +37,12 @@ TRIALS = {
     "AddedNodeSelectors": ({"mixed"}, "invalid"),
     "ControllerTemplate": ({"mixed"}, "invalid"),
     "SharedClaims": ({"volumes"}, "invalid"),
+    "LastReplica": ({"budgets"}, "invalid"),
+    "ReplicaConcentration": (set(), "invalid excess"),
+    "SpotExposure": ({"spot"}, "invalid excess"),
+    "UnrequestedResources": ({"unrequested", "resized"}, "invalid excess"),
     "CrossNodePreemption": ({"budgets"}, "invalid"),
-    "NodeCost": ({"pinned", "daemons"}, "cost"),
+    "NodeCost": ({"pinned", "daemons", "pools"}, "cost"),
     "PreferNoSchedule": ({"soft", "taints"}, "cost"),
     "PreferredNodeAffinity": ({"soft", "selectors"}, "cost"),
     "PreferredPodAffinity": ({"soft", "namespaces"}, "cost"),
@@ -55,7 +59,7 @@ QUAD = {"SocketQuadPlugin": {"args": {"maxPods": 3, "maxAttack": 4.4}}}
 def only(plugin, objects, **options):
     """Compile with this one class, and with preemption, without which nobody is evicted."""
     others = {other.name for other in BUILT_IN} - {plugin.name, "CrossNodePreemption"}
-    config = {"moveCost": 0, "plugins": QUAD}
+    config = {"moveCost": 0, "plugins": QUAD, "nodePools": {"main": {"min": 2}}}
     return compiled(objects, plugins=[plugin], disable=others, config=config, **options)
 
 

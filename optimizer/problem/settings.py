@@ -1,0 +1,56 @@
+"""The options that travel in a plan, so that `verify` and `apply` need no flags of their own."""
+
+from typing import Any
+
+from kubeplace.models.config import Config
+from kubeplace.models.errors import InputError
+from kubeplace.models.options import Options
+from kubeplace.models.results import Plan, PlanSettings, Step
+from kubeplace.optimizer.inputs.files.validation import validated
+from kubeplace.plugins.registry import BUILT_IN, known_names
+
+
+def record_settings(options: Options) -> PlanSettings | None:
+    values: dict[str, Any] = {
+        name: value
+        for name in PlanSettings.model_fields
+        if (value := getattr(options, name)) != Options.model_fields[name].default
+    }
+    if config := values.pop("config", None):
+        values["config"] = config.model_dump(mode="json", exclude_defaults=True, fallback=repr)
+    return PlanSettings(**values) if values else None
+
+
+def restore_settings(plan: Plan, given: Options) -> Options:
+    """Return the plan's own options. One that is given replaces its own, or adds to a list."""
+    values = plan.settings.model_dump(by_alias=False) if plan.settings else {}
+    config = validated(Config, values.pop("config", {}), "the plan's settings.config")
+    try:
+        own = Options.checked(values)
+    except InputError as error:
+        raise InputError(f"the plan's settings: {error}") from None
+    # A plugin that was passed as an object cannot travel, and so neither do its settings.
+    known = known_names(given.plugins)
+    plugins = {name: settings for name, settings in config.plugins.items() if name in known}
+    values = {name: getattr(own, name) for name in values}
+    values["config"] = config.model_copy(update={"plugins": plugins})
+    values = {name: value for name, value in values.items() if name not in given.model_fields_set}
+    for switch, opposite in (("enable", given.disable), ("disable", given.enable)):
+        names = (name for name in getattr(own, switch) if name in known and name not in opposite)
+        values[switch] = tuple(dict.fromkeys([*names, *getattr(given, switch)]))
+    values["policy"] = given.policy or given.config.policy or plan.policy or "dense"
+    return given.replace(**values, headroom=max(plan.headroom, given.headroom))
+
+
+def remainder(plan: Plan, steps: list[Step], started: bool) -> Plan:
+    """Return some steps of a plan as a plan to verify on the cluster as it is by now.
+
+    Guards that take their limits from the input would tighten with each step that has run.
+    """
+    settings = plan.settings or PlanSettings()
+    if started:
+        relative = [plugin.name for plugin in BUILT_IN if plugin.risk]
+        enable = [name for name in settings.enable or () if name not in relative]
+        disable = [*(settings.disable or ()), *relative]
+        settings = settings.model_copy(update={"enable": enable, "disable": disable})
+    return plan.model_copy(update={"steps": steps, "emptied_nodes": [], "settings": settings})
