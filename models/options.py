@@ -239,6 +239,11 @@ class Options(BaseModel):
     min_saving: Annotated[
         float, Field(ge=0), Option(REBALANCE, "Do nothing for less than this an hour.", "PRICE")
     ] = 0.01
+    deadline: Annotated[
+        float | None,
+        Field(gt=0),
+        Option(REBALANCE, "End the whole run after this long. Default: none.", "SECONDS", unit="s"),
+    ] = None
     dry_run: Annotated[bool, Option(LIVE, "Check every step, and change nothing.")] = False
     parallel: Annotated[
         int, Field(ge=1, le=50), Option(LIVE, "How many steps may be under way at once.", "N")
@@ -248,7 +253,9 @@ class Options(BaseModel):
         Field(ge=1, le=86_400),
         Option(LIVE, "To wait for a pod to be Ready, or for a budget.", "SECONDS", unit="s"),
     ] = 300
-    cordon: Annotated[bool, Option(LIVE, "Cordon the nodes that the steps have emptied.")] = False
+    cordon: Annotated[
+        bool, Option(LIVE, "Cordon the empty nodes, and each as its drain begins.")
+    ] = False
     best_effort: Annotated[
         bool, Option(LIVE, "Without the fence, evict anyway. Pods may land anywhere.")
     ] = False

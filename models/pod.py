@@ -11,6 +11,9 @@ from kubeplace.models.selectors import Labels, NodeTerm, Selector
 Resources = tuple[tuple[str, int], ...]
 
 
+OWN_POD = "kubeplace/own-pod"  # the annotation of the pod in which `rebalance` runs
+
+
 class Owner(NamedTuple):
     """A controller, by name: raw manifests have no uid."""
 
@@ -134,6 +137,12 @@ class Pod:
         if not (self.ready and min_ready_seconds and self.ready_since):
             return self.ready
         return (datetime.now(UTC) - self.ready_since).total_seconds() >= min_ready_seconds
+
+    @property
+    def blocks_scale_down(self) -> bool:
+        """Whether it keeps its node in use. Our own pod ends with the run that empties the node."""
+        leaving = self.terminating or self.finished or self.annotations.get(OWN_POD) == "true"
+        return not leaving and not self.is_daemon
 
     @property
     def is_daemon(self) -> bool:

@@ -11,7 +11,7 @@ from kubeplace.models.config import Config
 from kubeplace.models.errors import InputError
 from kubeplace.models.fleet import CapacityPlan, FleetNode, Loss
 from kubeplace.models.node import Node
-from kubeplace.models.outcomes import ApplyResult, RebalanceResult, StepOutcome
+from kubeplace.models.outcomes import ApplyResult, RebalanceResult, StepOutcome, UncordonResult
 from kubeplace.models.pod import Pod
 from kubeplace.models.progress import Objective, Progress
 from kubeplace.models.results import (
@@ -30,6 +30,7 @@ from kubeplace.models.sweep import Sweep, SweepRow
 if TYPE_CHECKING:
     from kubeplace.optimizer.api import capacity, find_candidates, plan, preempt, simulate, verify
     from kubeplace.optimizer.executor.apply import apply
+    from kubeplace.optimizer.executor.cordons import uncordon
     from kubeplace.optimizer.executor.manifests import manifests
     from kubeplace.optimizer.executor.rebalance import rebalance
     from kubeplace.optimizer.explainer.api import explain
@@ -42,6 +43,7 @@ if TYPE_CHECKING:
 _LAZY = {
     "api": "capacity find_candidates plan preempt simulate verify",
     "executor.apply": "apply",
+    "executor.cordons": "uncordon",
     "executor.manifests": "manifests",
     "executor.rebalance": "rebalance",
     "explainer.api": "explain",
@@ -77,6 +79,7 @@ __all__ = [
     "StepOutcome",
     "Sweep",
     "SweepRow",
+    "UncordonResult",
     "Unplaced",
     "Verification",
     "apply",
@@ -92,6 +95,7 @@ __all__ = [
     "simulate",
     "snapshot",
     "sweep",
+    "uncordon",
     "verify",
 ]
 

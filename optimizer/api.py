@@ -71,7 +71,7 @@ def verify(
 ) -> Verification:
     """Replay a plan on a cluster, without a solver. The plan's own settings apply."""
     plan = read_plan(plan)
-    return verify_plan(_rules_of(plan, Call.start("verify", keywords), cluster), plan)
+    return verify_plan(rules_of(plan, Call.start("verify", keywords), cluster), plan)
 
 
 @takes_options
@@ -80,7 +80,7 @@ def simulate(
 ) -> Snapshot:
     """Return the cluster as a plan leaves it. A plan that fails `verify` is an InputError."""
     plan = read_plan(plan)
-    rules = _rules_of(plan, Call.start("simulate", keywords), cluster)
+    rules = rules_of(plan, Call.start("simulate", keywords), cluster)
     if faults := verify_plan(rules, plan).faults:
         where = f"step {faults[0].step}" if faults[0].step else "its end state"
         raise InputError(
@@ -105,7 +105,7 @@ def capacity(cluster: object, **keywords: Any) -> CapacityPlan:
     return result
 
 
-def _rules_of(plan: Plan, call: Call, cluster: object) -> Rules:
+def rules_of(plan: Plan, call: Call, cluster: object) -> Rules:
     """Compile under the options that the plan records, and those that the call gives."""
     options = restore_settings(plan, call.options)
     # A recorded node or namespace may be gone by now, which is no fault in what remains of a plan.

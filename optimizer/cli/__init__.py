@@ -25,6 +25,7 @@ from kubeplace.optimizer.cli import (
     schema,
     snapshot,
     sweep,
+    uncordon,
     verify,
 )
 from kubeplace.optimizer.cli.output import Exit, print_error, write_stdout
@@ -47,6 +48,7 @@ app.command()(sweep.sweep)
 app.command()(snapshot.snapshot)
 app.command()(apply.apply)
 app.command()(rebalance.rebalance)
+app.command()(uncordon.uncordon)
 app.command()(manifests.manifests)
 app.command()(schema.schema)
 

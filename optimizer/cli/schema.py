@@ -20,6 +20,7 @@ SCHEMAS = {
     "sweep": "kubeplace.models.sweep:Sweep",
     "apply-result": "kubeplace.models.outcomes:ApplyResult",
     "rebalance-result": "kubeplace.models.outcomes:RebalanceResult",
+    "uncordon-result": "kubeplace.models.outcomes:UncordonResult",
 }
 _NAMES = ", ".join(SCHEMAS)
 

@@ -6,7 +6,9 @@ keeps pushing its deadline back. After a crash Kubernetes deletes the Job, and t
 
 import secrets
 import time
-from contextlib import suppress
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from threading import Lock
 from typing import NamedTuple
@@ -18,6 +20,7 @@ from kubeplace.optimizer.kube.client import Api, ClusterError, url_path
 
 POLICY_NAME = "fence.kubeplace.dev"
 POLICY_RESOURCES = ("validatingadmissionpolicies", "validatingadmissionpolicybindings")
+SURGE_POLICY_NAME = "surge.kubeplace.dev"
 TIMER_NAME = "kubeplace-timer"
 MANAGED_BY = {"app.kubernetes.io/managed-by": "kubeplace"}
 HOW_TO_INSTALL = "Have an administrator run: kubeplace manifests | kubectl apply -f -"
@@ -41,17 +44,50 @@ class _Timer:
 
 
 def is_installed(api: Api) -> bool:
-    if api.find(f"/apis/{_VERSION}") is None:
-        return False
+    return api.find(f"/apis/{_VERSION}") is not None and has_policy(api, POLICY_NAME)
+
+
+def has_policy(api: Api, name: str) -> bool:
     try:
         return all(
-            api.find(url_path("admissionregistration.k8s.io/v1", resource, name=POLICY_NAME))
+            api.find(url_path("admissionregistration.k8s.io/v1", resource, name=name))
             for resource in POLICY_RESOURCES
         )
     except ClusterError as error:
         if error.status != 403:
             raise
         return True  # each Move is probed before it is relied on
+
+
+def sweep(api: Api) -> None:
+    """Delete the Moves of a run that died. Only the holder of the Lease can know that."""
+    selector = ",".join(f"{key}={value}" for key, value in MANAGED_BY.items())
+    with suppress(ClusterError):  # their timers are running out anyway
+        for move in api.items(url_path(_VERSION, "moves"), labelSelector=selector):
+            meta = move["metadata"]
+            api.delete(url_path(_VERSION, "moves", meta["namespace"], meta["name"]))
+            api.delete(_timer_path(meta["namespace"]))
+
+
+def check_timers(api: Api, namespaces: Iterable[str]) -> None:
+    """Raise Stopped if a dry run shows that a timer would be refused or would not run."""
+    for namespace in sorted(namespaces):
+        try:
+            path = url_path("batch/v1", "jobs", namespace)
+            _check_not_suspended(api.call("POST", path, _timer_job(), {"dryRun": "All"}))
+        except ClusterError as error:
+            # One is there already, or the namespace is gone and its steps will be skipped.
+            if error.status not in (404, 409) and "being terminated" not in str(error):
+                raise Stopped(f"the Job {TIMER_NAME} would be refused: {error}") from None
+
+
+def _check_not_suspended(job: Json) -> None:
+    if job["spec"].get("suspend"):
+        raise Stopped(
+            f"the Job {job['metadata']['namespace']}/{TIMER_NAME} gets suspended, as Kueue does"
+            " to Jobs. Its deadline would never pass, so a crash would leave pods fenced for good."
+            " Exempt Jobs with the label app.kubernetes.io/managed-by=kubeplace."
+        )
 
 
 class Fence:
@@ -64,19 +100,32 @@ class Fence:
         self._nominations: dict[Match, str] = {}
         self._timers: dict[str, _Timer] = {}
         self._timers_lock = Lock()
+        self._turns: dict[Match, Lock] = defaultdict(Lock)
+        self._awaited: Counter[Match] = Counter()
+        self._turns_lock = Lock()
 
     def __contains__(self, match: object) -> bool:
         return match in self._moves
 
-    def sweep(self) -> None:
-        """Delete the Moves of a run that died. Only the holder of the Lease can know that."""
-        if not self.installed:
-            return
-        selector = ",".join(f"{key}={value}" for key, value in MANAGED_BY.items())
-        with suppress(ClusterError):  # their timers are running out anyway
-            for move in self._api.items(url_path(_VERSION, "moves"), labelSelector=selector):
-                meta = move["metadata"]
-                self._api.delete(url_path(_VERSION, "moves", meta["namespace"], meta["name"]))
+    @contextmanager
+    def turn(self, match: Match) -> Iterator[None]:
+        """Wait until no other thread uses the match, whose Move can name only one node."""
+        with self._turns_lock:
+            lock = self._turns[match]
+            self._awaited[match] += 1
+        try:
+            while not lock.acquire(timeout=0.1):
+                self._cancellation.check()
+        finally:
+            with self._turns_lock:
+                self._awaited[match] -= 1
+        try:
+            yield
+        finally:
+            lock.release()
+
+    def is_awaited(self, match: Match) -> bool:
+        return self._awaited[match] > 0
 
     def allow(self, match: Match, node: str | None) -> None:
         """Let the match's pods be bound only to `node`, or with None nowhere.
@@ -104,11 +153,11 @@ class Fence:
         if earlier:
             self._delete(match.namespace, earlier)
 
-    def release(self, match: Match) -> None:
+    def release(self, match: Match, *, bound: bool = False) -> None:
         """Leave the match's pods to the scheduler."""
         if move := self._moves.pop(match, None):
             self._delete(match.namespace, move)
-        if node := self._nominations.pop(match, None):
+        if (node := self._nominations.pop(match, None)) and not bound:
             # A nomination keeps other pods out of the room that it claims.
             with suppress(ClusterError):
                 pod = self._api.find(url_path("v1", "pods", match.namespace, match.value))
@@ -132,7 +181,9 @@ class Fence:
             deadline = int(time.monotonic() - timer.started) + _TIMER_SECONDS
             patch = {"metadata": {"uid": timer.uid}, "spec": {"activeDeadlineSeconds": deadline}}
             try:
-                self._api.call("PATCH", _timer_path(namespace), patch, once=True)
+                _check_not_suspended(
+                    self._api.call("PATCH", _timer_path(namespace), patch, once=True)
+                )
             except ClusterError as error:
                 if error.status not in (0, 429) and error.status < 500:
                     raise Stopped(f"the fence's timer could not be renewed: {error}") from None
@@ -185,11 +236,17 @@ class Fence:
 
     def _join_timer(self, namespace: str) -> str:
         with self._timers_lock:
+            self._cancellation.check()
             if namespace not in self._timers:
                 self._api.delete(_timer_path(namespace))  # a dead run's
                 started = time.monotonic()
                 job = self._api.call("POST", url_path("batch/v1", "jobs", namespace), _timer_job())
                 self._timers[namespace] = _Timer(job["metadata"]["uid"], started)
+                try:
+                    _check_not_suspended(job)
+                except Stopped as error:
+                    self._cancellation.abort(str(error))  # before another thread joins it
+                    raise
             self._timers[namespace].moves += 1
             return self._timers[namespace].uid
 

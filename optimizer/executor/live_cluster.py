@@ -1,11 +1,15 @@
 """Reads the API's raw objects, and says by which name the fence knows a pod or its replacement."""
 
 import re
+from collections import Counter, defaultdict
 from collections.abc import Container
 from typing import Literal, NamedTuple
 
 from kubeplace.models.snapshot import Json, Snapshot
 from kubeplace.optimizer.problem.replacement import SteeringRules
+
+HASH_LABEL = "pod-template-hash"
+RELEASED = "kubeplace/released"  # the annotation in which a surge keeps that label's value
 
 _PREFIX_LENGTH = 58  # the API server cuts generateName here, then adds five characters
 _SUFFIX = re.compile(r"[a-z0-9]{5}")
@@ -55,6 +59,17 @@ def is_ready(pod: Json) -> bool:
     return any(c["type"] == "Ready" and c["status"] == "True" for c in conditions)
 
 
+def ready_since(pod: Json) -> str:
+    conditions = pod.get("status", {}).get("conditions", ())
+    return next((c.get("lastTransitionTime") or "" for c in conditions if c["type"] == "Ready"), "")
+
+
+def is_released(pod: Json) -> bool:
+    meta = pod["metadata"]
+    marked = RELEASED in meta.get("annotations", {}) and HASH_LABEL not in meta.get("labels", {})
+    return marked and is_active(pod)
+
+
 def own_match(pod: Json) -> Match:
     return Match(pod["metadata"]["namespace"], "podName", pod["metadata"]["name"])
 
@@ -77,3 +92,8 @@ class LiveCluster:
         self.nodes = {o["metadata"]["name"]: o for o in cluster.objects if o["kind"] == "Node"}
         held = {key for key, pod in self.pods.items() if own_match(pod) in fenced}
         self.obstacle = SteeringRules(cluster, held).obstacle
+        self.generations = {uid_of(o): o["metadata"].get("generation") for o in cluster.objects}
+        self.ready = Counter(pod.owner for pod in cluster.pods if pod.ready and not pod.terminating)
+        self.out_of_scope: set[str] = set()  # the pending pods that this run may not even hold
+        # By node, the `owner_uid` of the pods that steps bring there.
+        self.expected: dict[str, set[str]] = defaultdict(set)

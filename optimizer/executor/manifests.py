@@ -1,16 +1,17 @@
 """What an administrator installs: the fence, an account with its roles, and the CronJob."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from importlib.resources import files
 
 import yaml
 
 from kubeplace.models.errors import InputError
 from kubeplace.models.options import namespace_names
+from kubeplace.models.pod import OWN_POD
 from kubeplace.models.snapshot import Json
 from kubeplace.optimizer.executor import permissions
-from kubeplace.optimizer.executor.fence import TIMER_NAME, restricted
+from kubeplace.optimizer.executor.fence import restricted
 from kubeplace.optimizer.kube.lease import LEASE_NAMESPACE, lease_object
 
 DEFAULT_SCHEDULE = "17 * * * *"
@@ -46,10 +47,9 @@ def manifests(
     if image is None and (schedule is not None or args):
         given = "--schedule is" if schedule is not None else "arguments for rebalance are"
         raise InputError(f"{given} for the CronJob, which needs --image too.")
-    fence = files(__package__).joinpath("fence.yaml").read_bytes()
     objects = [
-        *yaml.safe_load_all(fence),
-        *_timer_policy(namespace),
+        *_read("fence.yaml"),
+        *_account_policies(namespace),
         lease_object(),
         _object("v1", "ServiceAccount", _NAME, namespace),
         *_role("read", permissions.READ, namespace),
@@ -59,8 +59,10 @@ def manifests(
             namespace,
             restrict_to,
         ),
+        # A role of its own, or an upgrade would give it, unconfined, to all who hold the last one.
+        *_role("surge", [permissions.SURGE], namespace, restrict_to),
         *_role("lease", permissions.LEASE, namespace, [LEASE_NAMESPACE]),
-        *(_role("cordon", permissions.CORDON, namespace) if cordon else ()),
+        *(_role("cordon", (*permissions.CORDON, *permissions.EVENTS), namespace) if cordon else ()),
     ]
     # Any other namespace is the user's, and uninstalling must not delete it.
     if namespace == _NAME:
@@ -104,31 +106,18 @@ def _role(
     return [_object(f"{_RBAC}/v1", "ClusterRole", name, rules=permissions.rules(rights)), *bindings]
 
 
-def _timer_policy(home: str) -> list[Json]:
-    """The right to create Jobs is the right to run any pod, unless the Job can start none."""
-    version, name = "admissionregistration.k8s.io/v1", "timer.kubeplace.dev"
-    jobs = {
-        "apiGroups": ["batch"],
-        "apiVersions": ["v1"],
-        "operations": ["CREATE", "UPDATE"],
-        "resources": ["jobs"],
-    }
+def _read(name: str) -> list[Json]:
+    return list(yaml.safe_load_all(files(__package__).joinpath(name).read_bytes()))
+
+
+def _account_policies(home: str) -> Iterator[Json]:
     account = f"request.userInfo.username == 'system:serviceaccount:{home}:{_NAME}'"
-    rule = {
-        "expression": f"object.metadata.name == '{TIMER_NAME}' && object.spec.parallelism == 0",
-        "message": f"kubeplace may only write the Job {TIMER_NAME}, with parallelism 0",
-    }
-    policy = {
-        "failurePolicy": "Fail",
-        "matchConstraints": {"resourceRules": [jobs]},
-        "matchConditions": [{"name": "from-kubeplace", "expression": account}],
-        "validations": [rule],
-    }
-    binding = {"policyName": name, "validationActions": ["Deny"]}
-    return [
-        _object(version, "ValidatingAdmissionPolicy", name, spec=policy),
-        _object(version, "ValidatingAdmissionPolicyBinding", name, spec=binding),
-    ]
+    for policy in _read("account.yaml"):
+        policy["spec"]["matchConditions"] = [{"name": "from-kubeplace", "expression": account}]
+        name = policy["metadata"]["name"]
+        binding = {"policyName": name, "validationActions": ["Deny"]}
+        yield policy
+        yield _object(policy["apiVersion"], f"{policy['kind']}Binding", name, spec=binding)
 
 
 def _cron_job(namespace: str, image: str, schedule: str, command: list[str]) -> Json:
@@ -148,9 +137,15 @@ def _cron_job(namespace: str, image: str, schedule: str, command: list[str]) -> 
         "securityContext": {**restricted(), "runAsUser": _USER_ID, "runAsGroup": _USER_ID},
         "volumeMounts": [{"name": "tmp", "mountPath": "/tmp"}],
     }
+    # Neither a plan nor an autoscaler may take the pod that is in the middle of a move.
+    marks = {
+        "kubeplace/pinned": "true",
+        OWN_POD: "true",
+        "karpenter.sh/do-not-disrupt": "true",
+        "cluster-autoscaler.kubernetes.io/safe-to-evict": "false",
+    }
     pod = {
-        # Or a plan could name the very pod that carries it out as a victim.
-        "metadata": {"annotations": {"kubeplace/pinned": "true"}},
+        "metadata": {"annotations": marks},
         "spec": {
             "serviceAccountName": _NAME,
             "restartPolicy": "Never",

@@ -12,35 +12,31 @@ class Outcomes:
     """Records each step's outcome, by its index in the plan. Threads may share it."""
 
     def __init__(
-        self, steps: Sequence[Step], progress: Callable[[StepOutcome], None] | None
+        self,
+        steps: Sequence[Step],
+        progress: Callable[[StepOutcome], None] | None,
+        notices: dict[str, None],
     ) -> None:
         self.steps = steps
         self.recorded: dict[int, StepOutcome] = {}
-        self.refused: dict[int, str] = {}  # why steps that this round started had to be put off
-        self.waiting: dict[int, str] = {}  # what due steps were waiting for when it began
+        self.waiting: dict[int, str] = {}  # what steps without an outcome last waited for
+        self.given_up: dict[int, str] = {}  # skipped steps whose pods are not worth another try
         self.touched: set[int] = set()  # those whose pod was evicted or nominated
-        self.notices: dict[str, None] = {}  # an ordered set
+        self.notices = notices  # an ordered set
         self.stop_reason: str | None = None
+        self.lost_room = False  # it stopped for a pod that its target would no longer take
         self._progress = progress
         self._started: dict[int, float] = {}
-        self._names: dict[str, str] = {}  # a moved pod's present name, by its name in the plan
         self._lock = Lock()
-
-    def open_steps(self) -> dict[int, Step]:
-        """Return the steps without an outcome, each naming its pod as the cluster now does."""
-        return {
-            index: step.model_copy(update={"pod": self._names.get(step.pod, step.pod)})
-            for index, step in enumerate(self.steps)
-            if index not in self.recorded
-        }
 
     def start(self, index: int) -> None:
         self._started[index] = time.monotonic()
 
-    def stop(self, reason: str) -> None:
+    def stop(self, reason: str, *, lost_room: bool = False) -> None:
         """Let no further step start. The first reason is the one to report."""
         with self._lock:
-            self.stop_reason = self.stop_reason or reason
+            if not self.stop_reason:
+                self.stop_reason, self.lost_room = reason, lost_room
 
     def record(
         self,
@@ -57,13 +53,15 @@ class Outcomes:
         entry.seconds = None if started is None else round(time.monotonic() - started, 1)
         with self._lock:
             self.recorded[index] = entry
-            if replacement:
-                self._names[entry.pod] = replacement
             if self._progress:
                 self._progress(entry)
 
+    def give_up(self, index: int, reason: str) -> None:
+        self.given_up[index] = reason
+        self.record(index, "skipped", reason)
+
     def in_plan_order(self) -> list[StepOutcome]:
-        reasons = self.waiting | self.refused
+        reasons = self.waiting
         return [
             self.recorded.get(index) or self._entry(index, "notStarted", reasons.get(index, ""))
             for index in range(len(self.steps))

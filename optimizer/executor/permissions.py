@@ -5,7 +5,12 @@ from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 from kubeplace.models.snapshot import Json
-from kubeplace.optimizer.executor.fence import POLICY_NAME, POLICY_RESOURCES, TIMER_NAME
+from kubeplace.optimizer.executor.fence import (
+    POLICY_NAME,
+    POLICY_RESOURCES,
+    SURGE_POLICY_NAME,
+    TIMER_NAME,
+)
 from kubeplace.optimizer.inputs.kubernetes.kinds import CONTROLLERS, KINDS, OPTIONAL_KINDS
 from kubeplace.optimizer.kube.client import Api, ClusterError, url_path
 from kubeplace.optimizer.kube.lease import LEASE_NAME, LEASE_NAMESPACE
@@ -21,13 +26,20 @@ class Right(NamedTuple):
         return f"{self.verb} {self.resource}{'.' if self.group else ''}{self.group} {self.name}"
 
 
+CREATE_PODS = Right("create", "", "pods")  # never granted, but used for dry runs where it is held
+GET_ACCOUNTS = Right("get", "", "serviceaccounts")
 READ = (
     *(Right("list", kind.group, kind.resource, kind.only) for kind in (*KINDS, *OPTIONAL_KINDS)),
     *(Right("get", kind.group, kind.resource) for kind in CONTROLLERS),
     Right("get", "", "nodes"),
     Right("get", "", "pods"),
+    GET_ACCOUNTS,
     Right("list", "kubeplace.dev", "moves"),
-    *(Right("get", "admissionregistration.k8s.io", r, POLICY_NAME) for r in POLICY_RESOURCES),
+    *(
+        Right("get", "admissionregistration.k8s.io", resource, name)
+        for resource in POLICY_RESOURCES
+        for name in (POLICY_NAME, SURGE_POLICY_NAME)
+    ),
 )
 EVICT = (Right("create", "", "pods/eviction"), Right("patch", "", "pods/status"))
 STEER = (
@@ -37,6 +49,7 @@ STEER = (
     Right("patch", "batch", "jobs", TIMER_NAME),
     Right("delete", "batch", "jobs", TIMER_NAME),
 )
+SURGE = Right("patch", "", "pods")
 EVENTS = (Right("create", "events.k8s.io", "events"),)
 LEASE = tuple(Right(v, "coordination.k8s.io", "leases", LEASE_NAME) for v in ("get", "patch"))
 CORDON = (Right("patch", "", "nodes"),)
@@ -48,16 +61,16 @@ def rules(rights: Iterable[Right]) -> list[Json]:
     for right in rights:
         verbs[right.group, right.resource, right.name].append(right.verb)
     resources = defaultdict(list)
-    for (group, resource, name), allowed in verbs.items():
-        resources[group, name, tuple(sorted(allowed))].append(resource)
+    for (group, resource, name), granted in verbs.items():
+        resources[group, name, tuple(sorted(granted))].append(resource)
     return [
         {
             "apiGroups": [group],
             "resources": sorted(names),
             **({"resourceNames": [name]} if name else {}),
-            "verbs": list(allowed),
+            "verbs": list(granted),
         }
-        for (group, name, allowed), names in sorted(resources.items())
+        for (group, name, granted), names in sorted(resources.items())
     ]
 
 
@@ -66,16 +79,16 @@ def require(api: Api, namespaces: Collection[str], *, fenced: bool, cordon: bool
     missing = [
         f"{str(right).strip()} in namespace {namespace}"
         for right in (*EVICT, *(STEER if fenced else ()))
-        if not _allowed(api, right, "")
+        if not allowed(api, right, "")
         for namespace in sorted(namespaces)
-        if not _allowed(api, right, namespace)
+        if not allowed(api, right, namespace)
     ]
     missing += [
         f"{right} in namespace {LEASE_NAMESPACE}"
         for right in LEASE
-        if not _allowed(api, right, LEASE_NAMESPACE)
+        if not allowed(api, right, LEASE_NAMESPACE)
     ]
-    missing += [str(right).strip() for right in CORDON if cordon and not _allowed(api, right, "")]
+    missing += [str(right).strip() for right in CORDON if cordon and not allowed(api, right, "")]
     if missing:
         raise ClusterError(
             f"missing permission to: {'; '.join(missing[:10])}{'; ...' if missing[10:] else ''}."
@@ -84,7 +97,7 @@ def require(api: Api, namespaces: Collection[str], *, fenced: bool, cordon: bool
         )
 
 
-def _allowed(api: Api, right: Right, namespace: str) -> bool:
+def allowed(api: Api, right: Right, namespace: str) -> bool:
     resource, _, subresource = right.resource.partition("/")
     attributes = {
         "verb": right.verb,

@@ -1,29 +1,20 @@
 """The calls that a step makes about single pods and nodes."""
 
 import secrets
-from collections.abc import Container
 
 from kubeplace.models.snapshot import Json
 from kubeplace.optimizer.executor.live_cluster import (
     LiveCluster,
-    Match,
     is_active,
+    is_released,
     key_of,
-    owner_of,
+    node_of,
     owner_uid,
     uid_of,
 )
-from kubeplace.optimizer.inputs.kubernetes.kinds import CONTROLLERS, NODE, POD
+from kubeplace.optimizer.inputs.kubernetes.kinds import NODE, POD
 from kubeplace.optimizer.kube.client import Api, ClusterError, url_path
 from kubeplace.optimizer.kube.lease import micro_time
-from kubeplace.optimizer.kube.snapshot import as_snapshot
-
-_OPERATORS = {
-    "In": "{key} in ({values})",
-    "NotIn": "{key} notin ({values})",
-    "Exists": "{key}",
-    "DoesNotExist": "!{key}",
-}
 
 
 class Postponed(Exception):
@@ -44,70 +35,55 @@ def read_node(api: Api, name: str) -> Json | None:
     return api.find(url_path("v1", "nodes", name=name))
 
 
+def find_by_listing(api: Api, path: str, name: str) -> Json | None:
+    """Read one object of a kind that the role may list, but not get."""
+    return next(api.items(path, fieldSelector=f"metadata.name={name}"), None)
+
+
+def pods_on(api: Api, node: str) -> list[Json]:
+    """Return the node's pods that have not ended and are not being deleted."""
+    pods = api.items(url_path("v1", "pods"), fieldSelector=f"spec.nodeName={node}")
+    return list(filter(is_active, pods))
+
+
 def confirm_pod(api: Api, checked: Json) -> Json:
     """Return the whole pod, if it is still as it was when its step was verified."""
     current = read_again(api, checked)
-    now = POD.trimmed(current) if current else {}
-    if current is None or any(now[part] != checked[part] for part in ("metadata", "spec")):
+    if current is None or not _is_unchanged(current, checked):
         raise Postponed(f"{key_of(checked)} keeps changing")
     return current
 
 
-def confirm_target(api: Api, live: LiveCluster, name: str, expected: Container[str]) -> None:
-    """Postpone unless the node is as verified. `expected` holds uids of pods and their owners."""
+def confirm_target(api: Api, live: LiveCluster, name: str) -> None:
+    """Postpone unless the node is as verified, but for the pods that steps bring there."""
     current = read_node(api, name)
     if current is None or _essentials(NODE.trimmed(current)) != _essentials(live.nodes[name]):
         raise Postponed(f"node {name} keeps changing")
-    for pod in api.items(url_path("v1", "pods"), fieldSelector=f"spec.nodeName={name}"):
+    for pod in pods_on(api, name):
         known = live.pods.get(key_of(pod))
-        was_there = known and uid_of(known) == uid_of(pod) and known["spec"].get("nodeName")
-        if is_active(pod) and not was_there and owner_uid(pod) not in expected:
+        was_there = known and uid_of(known) == uid_of(pod) and node_of(known)
+        if not was_there and owner_uid(pod) not in live.expected[name] and not is_released(pod):
             raise Postponed(f"other pods keep arriving on {name}")
+
+
+def confirm_source(api: Api, live: LiveCluster, name: str) -> None:
+    """Postpone if a pod has arrived or changed, since the node may then never be empty."""
+    for pod in pods_on(api, name):
+        known = live.pods.get(key_of(pod))
+        # `live` shows a pod that is being moved as if it had arrived.
+        is_moving = is_released(pod) or (known and node_of(known) not in (None, name))
+        is_ours = is_moving or owner_uid(pod) in live.expected[name]
+        if not is_ours and not (known and _is_unchanged(pod, known)):
+            raise Postponed(f"the pods of {name} keep changing")
+
+
+def _is_unchanged(pod: Json, checked: Json) -> bool:
+    now = POD.trimmed(pod)
+    return all(now[part] == checked[part] for part in ("metadata", "spec"))
 
 
 def _essentials(node: Json) -> object:
     return node["metadata"].get("labels"), node["spec"], node["status"] | {"volumesInUse": None}
-
-
-class Siblings:
-    """The pods of one pod's controller, read afresh on each call."""
-
-    def __init__(self, api: Api, pod: Json) -> None:
-        self._api, self._owner = api, owner_of(pod)
-        self._namespace = pod["metadata"]["namespace"]
-        self._controller, self._selector = None, ""
-        wanted = (self._owner.get("apiVersion"), self._owner.get("kind"))
-        if kind := next((k for k in CONTROLLERS if (k.version, k.name) == wanted), None):
-            path = url_path(kind.version, kind.resource, self._namespace, self._owner["name"])
-            found = api.find(path)
-            if found and uid_of(found) == self._owner["uid"]:
-                self._controller = found
-                selector = found["spec"]["selector"]
-                old_style = kind.name == "ReplicationController"
-                self._selector = _as_query({"matchLabels": selector} if old_style else selector)
-
-    def read(self) -> list[Json]:
-        path = url_path("v1", "pods", self._namespace)
-        pods = self._api.items(path, labelSelector=self._selector)
-        return [pod for pod in pods if owner_of(pod).get("uid") == self._owner["uid"]]
-
-    def snapshot(self, fenced: Container[Match]) -> LiveCluster:
-        """Return the controller and its pods as a snapshot of their own."""
-        pods = [POD.trimmed(pod) for pod in self.read()]
-        if not pods:
-            raise Postponed(f"the pods of {self._owner['name']} are gone")
-        return LiveCluster(as_snapshot([*filter(None, [self._controller]), *pods]), fenced)
-
-
-def _as_query(selector: Json) -> str:
-    terms = [f"{key}={value}" for key, value in selector.get("matchLabels", {}).items()]
-    terms += [
-        _OPERATORS[term["operator"]].format(
-            key=term["key"], values=",".join(term.get("values", ()))
-        )
-        for term in selector.get("matchExpressions", ())
-    ]
-    return ",".join(terms)
 
 
 def evict(api: Api, pod: Json, *, dry_run: bool = False) -> None:
@@ -132,8 +108,9 @@ def evict(api: Api, pod: Json, *, dry_run: bool = False) -> None:
         raise Postponed(f"the eviction of {key_of(pod)} was refused: {why}") from None
 
 
-def post_event(api: Api, pod: Json, reason: str, note: str) -> None:
-    meta = pod["metadata"]
+def post_event(api: Api, obj: Json, reason: str, note: str) -> str | None:
+    """Record an Event about a pod or a node. Returns a notice if that was refused."""
+    meta = obj["metadata"]
     event = {
         "apiVersion": "events.k8s.io/v1",
         "kind": "Event",
@@ -145,7 +122,12 @@ def post_event(api: Api, pod: Json, reason: str, note: str) -> None:
         "note": note.encode()[:1024].decode(errors="ignore"),  # the API's limit
         "reportingController": "kubeplace.dev/apply",
         "reportingInstance": "kubeplace",
-        "regarding": {"apiVersion": "v1", "kind": "Pod"}
-        | {field: meta[field] for field in ("namespace", "name", "uid")},
+        "regarding": {"apiVersion": "v1", "kind": "Pod" if "namespace" in meta else "Node"}
+        | {field: meta[field] for field in ("namespace", "name", "uid") if field in meta},
     }
-    api.call("POST", url_path("events.k8s.io/v1", "events", meta["namespace"]), event)
+    try:
+        path = url_path("events.k8s.io/v1", "events", meta.get("namespace", "default"))
+        api.call("POST", path, event)
+    except ClusterError as error:
+        return f"Events could not be recorded (HTTP {error.status})"
+    return None

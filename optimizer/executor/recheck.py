@@ -2,102 +2,177 @@
 
 from bisect import bisect_left
 from collections.abc import Callable, Container, Mapping
+from dataclasses import dataclass, field
 
-from kubeplace.models.results import Fault, Plan, Step, Verification
-from kubeplace.models.snapshot import Snapshot
+from kubeplace.models.results import Fault, Plan, Step
+from kubeplace.models.snapshot import Json
 from kubeplace.optimizer.executor.live_cluster import LiveCluster
 from kubeplace.optimizer.problem.replacement import Obstacle
+from kubeplace.optimizer.problem.rules import Rules
+from kubeplace.optimizer.verifier.verifier import BUDGET, verify_plan
 
 # Each replay costs time in line with the cluster. Past these, a check gives up steps wholesale.
 _MAX_SPARING_REPLAYS = 4
 _MAX_BISECTIONS = 5
 
+Objection = Callable[[Step, Json], str | None]  # against a move and its pod, beyond the rules
 
-class Rechecker:
-    def __init__(self, plan: Plan, verify: Callable[[Snapshot, Plan], Verification]) -> None:
-        self._plan, self._verify = plan, verify
 
-    def obstacles(
-        self, live: LiveCluster, steps: Mapping[int, Step], preemptors: Container[str] = ()
-    ) -> dict[int, Obstacle]:
-        """Return what stands against each step, given that the steps with an obstacle do not run.
+@dataclass
+class Recheck:
+    """Sorts the open steps of a plan, by their index in it, into those that hold and the rest."""
 
-        Leaving a step out and replaying the rest is also what finds the steps that depend on it.
-        """
-        obstacles, rest = _screen(live, steps, preemptors)
+    plan: Plan
+    live: LiveCluster
+    rules: Rules
+    valid: dict[int, Step] = field(default_factory=dict)  # together, in this order
+    bound: dict[int, Step] = field(default_factory=dict)  # the scheduler has placed their pods
+    # Those whose obstacle may pass, or may be the mere consequence of one that does.
+    waiting: dict[int, Obstacle] = field(default_factory=dict)
+    skipped: dict[int, str] = field(default_factory=dict)
+    hopeless: set[int] = field(default_factory=set)  # skipped, as any move of their pod would be
+
+    def run(
+        self,
+        steps: Mapping[int, Step],
+        objection: Objection,
+        skipped_before: Container[int] = (),
+        preemptors: Container[str] = (),
+    ) -> "Recheck":
+        """Leaving a step out and replaying the rest also finds the steps that depend on it."""
+        self._screen(steps, objection, preemptors)
+        position = {index: number for number, index in enumerate(steps)}
+        while True:
+            self._skip_those_in_vain(steps, skipped_before)
+            faulty = self._faulty(dict(self.valid))
+            passing = [index for index, one in (self.waiting | faulty).items() if one.passing]
+            undecided = min(map(position.__getitem__, passing), default=len(steps))
+            final = {i: one.reason for i, one in faulty.items() if position[i] < undecided}
+            self._skip(final)
+            if not final or not self._skip_those_in_vain(steps, skipped_before):
+                break
+        self.waiting |= {index: one for index, one in faulty.items() if index not in final}
+        self.valid = {index: step for index, step in self.valid.items() if index not in faulty}
+        return self
+
+    def _skip(self, reasons: Mapping[int, str]) -> None:
+        self.skipped |= reasons
+        for index in reasons:
+            self.valid.pop(index, None)
+            self.waiting.pop(index, None)
+
+    def _screen(
+        self, steps: Mapping[int, Step], objection: Objection, preemptors: Container[str]
+    ) -> None:
+        """Set aside the steps whose pod or node has changed, or whose pod cannot be steered."""
+        live = self.live
+        pods = {pod.key: pod for pod in live.cluster.pods}
+        places: dict[str, str | None] = {}
+        for index, step in steps.items():
+            pod = pods.get(step.pod)
+            if pod is None or pod.terminating or pod.finished:
+                self.skipped[index] = "the pod no longer exists, or has ended"
+                continue
+            place = places.get(step.pod, pod.node)
+            waiting = pods.get(step.for_ or "")
+            obstacle = None if step.action == "evict" else live.obstacle(pod)
+            if step.action == "bind" and place and (place == step.to or step.pod in preemptors):
+                self.bound[index] = step
+            elif place != step.from_:
+                self.skipped[index] = (
+                    f"the pod is now on {place}" if place else "the pod is pending"
+                )
+            elif step.to and step.to not in live.nodes:
+                self.skipped[index] = f"node {step.to} no longer exists"
+            elif step.action == "evict" and (waiting is None or waiting.node):
+                self.skipped[index] = f"{step.for_ or 'the pod that it serves'} is not pending"
+            elif obstacle and not obstacle.passing:
+                self.skipped[index] = obstacle.reason
+            elif step.action == "move" and (reason := objection(step, live.pods[step.pod])):
+                self.skipped[index] = reason
+                self.hopeless.add(index)
+            else:
+                places[step.pod] = step.to
+                if obstacle:
+                    self.waiting[index] = obstacle
+                else:
+                    self.valid[index] = step
+
+    def _skip_those_in_vain(self, steps: Mapping[int, Step], skipped: Container[int]) -> bool:
+        """Skip the moves from nodes that will stay in use, and those that make room for them."""
+        cluster, emptied = self.rules.cluster, set(self.plan.emptied_nodes) - set(self.plan.drain)
+        left = {index: steps[index] for index in (*self.valid, *self.waiting)}
+        if any(step.action != "move" for step in left.values()):
+            return False  # any move may be making room for a pending pod
+        holders = dict(zip(cluster.node_number, self.rules.origin.holders, strict=True))
+        for step in left.values():
+            holders[step.from_ or ""] = holders.get(step.from_ or "", 0) - 1
+            holders[step.to or ""] += 1
+        reasons = {
+            node: f"{node} can no longer be emptied"
+            for node in emptied.intersection(cluster.node_number)
+            if holders[node] > 0 or cluster.node_number[node] in cluster.kept
+        }
+        found = {i: reasons[step.from_] for i, step in left.items() if step.from_ in reasons}
+        awaited: dict[str | None, bool] = {}  # by node, whether a later step still enters it
+        for index, step in reversed(list(enumerate(self.plan.steps))):
+            stays = step.from_ not in emptied and step.from_ not in self.plan.drain
+            if index in left and stays and awaited.get(step.from_) is False:
+                found[index] = f"no step needs the room on {step.from_} any longer"
+            dropped = index in skipped or index in self.skipped or index in found
+            awaited[step.to] = awaited.get(step.to, False) or stays or not dropped
+        self._skip(found)
+        return bool(found)
+
+    def _faulty(self, rest: dict[int, Step]) -> dict[int, Obstacle]:
+        obstacles: dict[int, Obstacle] = {}
         replays = bisections = 0
-        while rest and (faults := self._faults(live, list(rest.values()))):
-            order = list(rest)
+        while rest and (faults := self._faults(list(rest.values()))):
             replays += 1
             found = _by_step(faults, rest, sparing=replays <= _MAX_SPARING_REPLAYS)
             if not found and bisections < _MAX_BISECTIONS:
                 bisections += 1
-                found = {order[self._first_faulty(live, rest, faults[0])]: _obstacle(faults[0])}
-            found = found or dict.fromkeys(order, _obstacle(faults[0]))
-            obstacles |= found
-            rest = {index: step for index, step in rest.items() if index not in found}
+                found = {self._first_faulty(rest, faults[0]): faults[0]}
+            for index, fault in (found or dict.fromkeys(rest, faults[0])).items():
+                obstacles[index] = self._obstacle(rest.pop(index), fault)
         return obstacles
 
-    def _faults(self, live: LiveCluster, steps: list[Step]) -> list[Fault]:
-        plan = Plan(steps=steps, drain=self._plan.drain, headroom=self._plan.headroom)
-        return self._verify(live.cluster, plan).faults
+    def _faults(self, steps: list[Step]) -> list[Fault]:
+        # One at a time: what may run side by side is decided as each step starts.
+        serial = [step.model_copy(update={"wave": wave}) for wave, step in enumerate(steps)]
+        plan = self.plan.model_copy(update={"steps": serial, "emptied_nodes": []})
+        return verify_plan(self.rules, plan).faults
 
-    def _first_faulty(self, live: LiveCluster, steps: Mapping[int, Step], fault: Fault) -> int:
-        """Return the position of a step with which this fault of the end state appears."""
+    def _first_faulty(self, steps: Mapping[int, Step], fault: Fault) -> int:
+        """Return the index of a step with which this fault of the end state appears."""
         listed = list(steps.values())
-        return bisect_left(
-            range(len(listed) - 1),
-            True,
-            key=lambda last: fault in self._faults(live, listed[: last + 1]),
+        position = bisect_left(
+            range(len(listed) - 1), True, key=lambda last: fault in self._faults(listed[: last + 1])
         )
+        return list(steps)[position]
+
+    def _obstacle(self, step: Step, fault: Fault) -> Obstacle:
+        """A fault may pass if it comes from a budget, or while a sibling is starting."""
+        cluster, pod = self.rules.cluster, self.rules.cluster.pods[step.pod]
+        hold = cluster.groups[cluster.group_number[step.pod]].hold
+        budgets = (one for one in cluster.snapshot.budgets if one.namespace == pod.namespace)
+        covering = sum(bool(one.selector and one.selector.matches(pod.labels)) for one in budgets)
+        # A budget that allows nothing pins its pods. So do two budgets, but those for good.
+        budget = fault.plugin == BUDGET or bool(hold and hold.kind == "Budget" and covering == 1)
+        workload = cluster.snapshot.workload_of(pod)
+        groups = cluster.workloads.get(workload, ()) if workload else ()
+        siblings = (one for group in groups for one in cluster.groups[group].pods)
+        starting = any(one.node and one.phase == "Pending" for one in siblings)
+        return Obstacle(f"{fault.plugin}: {fault.reason}", passing=budget or starting)
 
 
-def _by_step(faults: list[Fault], steps: Mapping[int, Step], sparing: bool) -> dict[int, Obstacle]:
+def _by_step(faults: list[Fault], steps: Mapping[int, Step], sparing: bool) -> dict[int, Fault]:
     """Return the faulty steps. If `sparing`, one for each target: the rest may fit without it."""
     order = list(steps)
-    first: dict[object, tuple[int, Obstacle]] = {}
+    first: dict[object, tuple[int, Fault]] = {}
     for fault in faults:
         if fault.step:
             index = order[fault.step - 1]
             node = steps[index].to if sparing else None
-            first.setdefault(node or index, (index, _obstacle(fault)))
+            first.setdefault(node or index, (index, fault))
     return dict(first.values())
-
-
-def _obstacle(fault: Fault) -> Obstacle:
-    # A budget that allows nothing pins its pods, and one that allows too little is its own rule.
-    budget = fault.plugin == "PodDisruptionBudget" or "its disruption budget" in fault.reason
-    return Obstacle(f"{fault.plugin}: {fault.reason}", passing=budget)
-
-
-def _screen(
-    live: LiveCluster, steps: Mapping[int, Step], preemptors: Container[str]
-) -> tuple[dict[int, Obstacle], dict[int, Step]]:
-    """Split off the steps whose pod or node has changed, or whose pod cannot be steered."""
-    pods = {pod.key: pod for pod in live.cluster.pods}
-    obstacles, rest = {}, {}
-    places: dict[str, str | None] = {}
-    for index, step in steps.items():
-        pod = pods.get(step.pod)
-        if pod is None or pod.terminating or pod.finished:
-            obstacles[index] = Obstacle("the pod no longer exists, or has ended", passing=False)
-            continue
-        place = places.get(step.pod, pod.node)
-        waiting = pods.get(step.for_ or "")
-        if step.action == "bind" and place and (place == step.to or step.pod in preemptors):
-            continue  # the scheduler has done it, and only the landing is left to judge
-        if place != step.from_:
-            reason = f"the pod is now on {place}" if place else "the pod is pending"
-        elif step.to and step.to not in live.nodes:
-            reason = f"node {step.to} no longer exists"
-        elif step.action == "evict" and (waiting is None or waiting.node):
-            reason = f"{step.for_ or 'the pod that it makes room for'} is not pending"
-        elif step.action != "evict" and (obstacle := live.obstacle(pod)):
-            obstacles[index] = obstacle
-            continue
-        else:
-            places[step.pod] = step.to
-            rest[index] = step
-            continue
-        obstacles[index] = Obstacle(reason, passing=False)
-    return obstacles, rest

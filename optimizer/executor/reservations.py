@@ -1,7 +1,7 @@
 """Keeping the room that a plan frees for the pending pods that it is meant for."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import suppress
 from threading import Lock
 
@@ -24,9 +24,9 @@ _MAX_HELD = 100
 
 
 class Reservations:
-    def __init__(self, fence: Fence, out_of_reach: Callable[[Pod], str | None] | None) -> None:
+    def __init__(self, fence: Fence) -> None:
         self.preemptors: set[str] = set()  # the pods for which victims were to be evicted
-        self._fence, self._out_of_reach = fence, out_of_reach
+        self._fence = fence
         self._planned: set[Match] = set()
         self._others: set[Match] = set()
         self._victims: Counter[Match] = Counter()
@@ -35,8 +35,7 @@ class Reservations:
     def hold_until_bound(self, pods: list[Json]) -> None:
         """Hold the pods that later steps bind, or the scheduler would put them in the first gap.
 
-        The fence stays up for no pod whose bind has ceased to hold, and for no rival or victim
-        once there is no bind left.
+        The fence stays up for no pod whose bind has ceased to hold.
         """
         matches = [own_match(pod) for pod in pods if is_pending(pod)]
         for match in self._planned.difference(matches):
@@ -45,11 +44,13 @@ class Reservations:
         for match in matches[:_MAX_HELD]:
             if match not in self._fence:
                 self._fence.allow(match, None)
-        if not pods:
-            for match in self._others:
-                self._fence.release(match)
-            self._others.clear()
-            self._victims.clear()
+
+    def release_others(self) -> None:
+        """Stop holding rivals and the replacements of victims."""
+        for match in self._others:
+            self._fence.release(match)
+        self._others.clear()
+        self._victims.clear()
 
     def reserve(self, waiting: Json, node: str, victims: Iterable[Json], live: LiveCluster) -> None:
         """Fence the pending pod to its node, and hold the pods that could take its room."""
@@ -93,6 +94,6 @@ class Reservations:
             and not (pod.is_daemon or pod.spec.gated or pod.finished or pod.terminating)
             and pod.spec.priority <= waiting["spec"].get("priority", 0)
             and all(amount <= size.get(resource, 0) for resource, amount in pod.spec.requests)
-            and not (self._out_of_reach and self._out_of_reach(pod))
+            and pod.key not in live.out_of_scope
         ]
         return sorted(rivals, key=lambda pod: -pod.spec.priority)

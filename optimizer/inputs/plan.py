@@ -25,6 +25,8 @@ def read_plan(source: FilePath | Mapping[str, Any] | Plan) -> Plan:
         except InputError as error:  # most often, the table was saved
             raise InputError(f"{error} {_FIX}") from None
         origin = name_of(source)
+    if data.get("kind") == "RebalanceResult" and isinstance(data.get("plan"), dict):
+        data, origin = data["plan"], f"{origin}: plan"
     fields = Fields(data, origin)
     if fields.text("kind", "Plan") != "Plan":
         raise fields.wrong("kind", '"Plan"', _FIX)

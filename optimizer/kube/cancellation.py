@@ -1,5 +1,6 @@
 """Waiting in a way that a signal or a lost Lease cuts short."""
 
+import math
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -12,10 +13,15 @@ class Stopped(Exception):
     """The run must end now. The message says why."""
 
 
+class DeadlinePassed(Stopped):
+    """The run's time is up, which is no failure."""
+
+
 class Cancellation:
     """Tells all threads of one run when to stop, and ends their waits."""
 
-    def __init__(self, stop: Event | None) -> None:
+    def __init__(self, stop: Event | None, deadline: float = math.inf) -> None:
+        self.deadline = deadline  # by time.monotonic()
         self._stop = stop or Event()
         self._aborted: str | None = None
 
@@ -25,9 +31,11 @@ class Cancellation:
     def check(self) -> None:
         if self._aborted or self._stop.is_set():
             raise Stopped(self._aborted or "interrupted")
+        if time.monotonic() > self.deadline:
+            raise DeadlinePassed("the deadline has passed")
 
-    def ticks(self, seconds: float) -> Iterator[None]:
-        """Yield at once, then at growing intervals of up to a second, until the time is up."""
+    def ticks(self, seconds: float, longest: float = 1) -> Iterator[None]:
+        """Yield at once, then at growing intervals of up to `longest`, until the time is up."""
         deadline, interval = time.monotonic() + seconds, 0.05
         while True:
             self.check()
@@ -37,7 +45,7 @@ class Cancellation:
                 return
             # Not Event.wait: a signal handler that sets the event could find its lock taken.
             time.sleep(min(interval, left))
-            interval = min(interval * 1.5, 1)
+            interval = min(interval * 1.5, longest)
 
     def pause(self, seconds: float) -> None:
         for _ in self.ticks(seconds):

@@ -158,7 +158,7 @@ def _groups(
                 evictable=evictable,
                 hold=hold,
                 budget=budget,
-                blocks_scale_down=not pod.is_daemon and not pod.terminating,
+                blocks_scale_down=pod.blocks_scale_down,
                 draining=pod.node in options.drain,
                 surge_hold=surge_hold,
                 needs_surge=needs_surge,

@@ -2,7 +2,13 @@
 
 from collections import Counter
 
-from kubeplace.models.outcomes import ApplyResult, Outcome, RebalanceResult, StepOutcome
+from kubeplace.models.outcomes import (
+    ApplyResult,
+    Outcome,
+    RebalanceResult,
+    StepOutcome,
+    UncordonResult,
+)
 from kubeplace.models.wording import counted, listed, money
 from kubeplace.optimizer.report.terminal import Blocks, line, section
 
@@ -32,7 +38,11 @@ def apply_table(result: ApplyResult) -> Blocks:
     if result.reason:
         label = "A real run would stop" if result.dry_run else "Why it stopped"
         yield from map(line, f"{label}: {result.reason}".split("\n"))
-    for label, nodes in (("Empty now", result.emptied_nodes), ("Cordoned", result.cordoned_nodes)):
+    for label, nodes in (
+        ("Empty now", result.emptied_nodes),
+        ("Cordoned", result.cordoned_nodes),
+        ("Uncordoned", result.uncordoned_nodes),
+    ):
         if nodes:
             yield line(f"{label}: {listed(nodes, 20)}.")
     # A long table is cut short, so what needs attention comes first.
@@ -40,7 +50,7 @@ def apply_table(result: ApplyResult) -> Blocks:
     rows = (
         [
             str(step.wave),
-            step.action,
+            "surge" if step.surge else step.action,
             step.pod,
             step.from_ or "-",
             step.to or "-",
@@ -57,6 +67,16 @@ def rebalance_table(result: RebalanceResult) -> Blocks:
         yield line(f"Nothing was changed: {result.reason}.", "bold")
     else:
         yield line(f"The whole plan saves {money(result.saving)} an hour.")
+        if not result.applied.dry_run:
+            planned, realised = map(money, (result.planned_saving, result.realised_saving))
+            plans = f", in {len(result.replans) + 1} plans" if result.replans else ""
+            yield line(f"Freed nodes for {realised} an hour, of {planned} planned{plans}.")
         yield from apply_table(result.applied)
-    stuck = ([v.subject, v.reason] for v in result.plan.violations if v.plugin == "Drain")
+    last = (result.plan, *result.replans)[-1]
+    stuck = ([v.subject, v.reason] for v in last.violations if v.plugin == "Drain")
     yield from section("Cannot be drained", ["pod", "reason"], stuck, style="bold red")
+
+
+def uncordon_table(result: UncordonResult) -> Blocks:
+    nodes, verb = result.uncordoned_nodes, "Would uncordon" if result.dry_run else "Uncordoned"
+    yield line(f"{verb} {listed(nodes, 20)}." if nodes else "No cordon of kubeplace's was found.")

@@ -16,7 +16,7 @@ from kubeplace.optimizer.waves.parking import rings, roomiest
 from kubeplace.optimizer.waves.steps import list_steps
 from kubeplace.optimizer.waves.wave import Wave
 
-_SHARE_AT_ONCE = 0.25  # of a workload, budget or none: what a rolling update takes down
+SHARE_AT_ONCE = 0.25  # of a workload, budget or none: what a rolling update takes down
 _RETRY_STEPS = 400  # a short plan is tried in other orders, until this many steps are spent
 _PARKING_TRIES, _GUESSED_PARKINGS = 200, 8
 _SPARE_NODES = 6
@@ -86,7 +86,7 @@ class _Attempt:
         sizes: Counter[Owner | None] = Counter()
         for group in self.groups:
             sizes[group.workload] += len(group.pods)
-        self.at_once = {owner: max(1, int(size * _SHARE_AT_ONCE)) for owner, size in sizes.items()}
+        self.at_once = {owner: max(1, int(size * SHARE_AT_ONCE)) for owner, size in sizes.items()}
         self.evict_early = rng is None or rng.random() < 0.5
         moves = sum(step.moves for step in steps)
         limit = rules.options.max_moves

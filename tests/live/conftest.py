@@ -12,7 +12,7 @@ _NUMBERS = count(1)
 
 @pytest.fixture(scope="package")
 def plane(k8s_bin):
-    with ControlPlane() as running:
+    with ControlPlane(apiserver_args=["--allow-privileged"]) as running:
         yield running
 
 

@@ -42,10 +42,9 @@ def test_pods_land_where_the_scheduler_would_not_put_them(world):
     assert set(world.placement().values()) == {"full"}
     now = world.at_strength("web", 2) + world.at_strength("db")
     assert {step.replacement for step in result.steps} == set(map(key, now))
-    assert (result.emptied_nodes, result.cordoned_nodes) == (["source", "unused"], ["source"])
-    nodes = world.api.get("/api/v1/nodes")["items"]
-    assert len(nodes) == 4
-    assert [n["metadata"]["name"] for n in nodes if n["spec"].get("unschedulable")] == ["source"]
+    assert (result.emptied_nodes, result.cordoned_nodes) == (["source", "unused"],) * 2
+    assert len(world.api.get("/api/v1/nodes")["items"]) == 4
+    assert world.cordoned() == ["source", "unused"]
     events = [e for e in world.items("/api/v1", "events") if e["reason"] == "Moved"]
     assert {e["involvedObject"]["uid"] for e in events} == {p["metadata"]["uid"] for p in now}
     assert all("from source to full: empties source" in e["message"] for e in events)

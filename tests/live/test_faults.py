@@ -9,6 +9,8 @@ from kubeplace.optimizer import apply
 from tests.live.world import LEASE, eventually, key, move, outcomes, plan_of, pod_spec
 from tests.tools.controlplane import READY, STOP_SECONDS
 
+UNATTENDED = ("--yes", "--parallel=1", "-o", "json")
+
 
 @pytest.fixture
 def slow_move(world):
@@ -21,7 +23,7 @@ def slow_move(world):
 
 
 def test_the_target_is_filled_by_someone_else(world, slow_move, background):
-    run = background(apply, world.client, slow_move, timeout=3)
+    run = background(apply, world.client, slow_move, timeout=3, parallel=1)
     world.await_eviction("db")
     world.create("v1", "Pod", "intruder", spec=pod_spec("3", nodeName="b"))
     result = run.result()
@@ -34,7 +36,7 @@ def test_the_target_is_filled_by_someone_else(world, slow_move, background):
 
 
 def test_the_target_is_deleted_in_mid_move(world, slow_move, background):
-    run = background(apply, world.client, slow_move)
+    run = background(apply, world.client, slow_move, parallel=1)
     world.await_eviction("db")
     world.api.delete("/api/v1/nodes/b")
     result = run.result()
@@ -50,7 +52,7 @@ def test_the_target_is_deleted_in_mid_move(world, slow_move, background):
     [("pod", "the pod no longer exists"), ("node", "node c no longer exists")],
 )
 def test_a_later_steps_pod_or_node_is_deleted(world, slow_move, background, deleted, detail):
-    run = background(apply, world.client, slow_move)
+    run = background(apply, world.client, slow_move, parallel=1)
     world.await_eviction("db")
     pod = world.path("/api/v1", f"pods/{slow_move.steps[1].pod.partition('/')[2]}")
     world.api.delete(pod if deleted == "pod" else "/api/v1/nodes/c")
@@ -98,12 +100,7 @@ def test_a_replacement_that_never_becomes_ready(world):
     world.nodes("a")
     web = world.deploy("web", 2)
     world.nodes("b")
-    # The ReplicaSet's template is changed in place, which only its next pod will show.
-    world.api.delete(world.path("/apis/apps/v1", "deployments/web"), propagationPolicy="Orphan")
-    eventually(lambda: not world.items("/apis/apps/v1", "deployments"))
-    owner = world.path("/apis/apps/v1", f"replicasets/{web[0]['metadata']['generateName'][:-1]}")
-    unready = {"metadata": {"annotations": {READY: "false"}}}
-    world.api.patch(owner, {"spec": {"template": unready}})
+    world.edit_template("web", {"annotations": {READY: "false"}})
 
     result = apply(world.client, plan_of(move(web[0], "b"), move(web[1], "b")), timeout=4)
 
@@ -119,7 +116,7 @@ def test_a_replacement_that_never_becomes_ready(world):
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_lifts_the_fence_at_once(world, slow_move, number):
-    process = world.start("apply", "--plan", world.plan_file(slow_move), "--yes", "-o", "json")
+    process = world.start("apply", "--plan", world.plan_file(slow_move), *UNATTENDED)
     world.await_eviction("db")
     process.send_signal(number)
     result = json.loads(process.communicate()[0])
@@ -153,7 +150,7 @@ def test_a_second_run_keeps_out_and_a_run_that_loses_the_lease_ends(world, backg
 
 
 def test_kill_9_in_mid_move(world, slow_move):
-    arguments = ["--plan", world.plan_file(slow_move), "--yes", "-o", "json"]
+    arguments = ["--plan", world.plan_file(slow_move), *UNATTENDED]
     process = world.start("apply", *arguments)
     world.await_eviction("db")
     process.kill()

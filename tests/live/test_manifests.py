@@ -48,6 +48,7 @@ def test_the_account_can_delete_only_its_own_objects_and_read_no_secrets():
         ("create", "moves"),
         ("create", "pods/eviction"),
         ("delete", "moves"),
+        ("patch", "pods"),  # test_surge.py shows how far its policy lets this go
         ("patch", "pods/status"),
     }
     assert not {"secrets", "configmaps", "*"} & {resource for _, resource in granted}

@@ -1,12 +1,9 @@
 import re
-import threading
-from contextlib import suppress
-from http.client import HTTPException
 
 import pytest
 
-from kubeplace.optimizer import InputError, rebalance
-from tests.live.world import eventually, is_up, key, spread
+from kubeplace.optimizer import InputError, apply, rebalance
+from tests.live.world import key, spread
 from tests.tools.controlplane import START_SECONDS, STOP_SECONDS
 
 # name: kind, replicas, cpu, spread over zones, its budget's maxUnavailable
@@ -23,31 +20,6 @@ WORKLOADS = {
 }
 
 
-class Outages:
-    """Watches every change of every pod, and keeps the most that each app was ever short."""
-
-    def __init__(self, world):
-        self.most = dict.fromkeys(WORKLOADS, 0)
-        self.up = {app: set() for app in WORKLOADS}
-        self._counting = False
-        events = world.api.watch(world.path("/api/v1", "pods"))
-        threading.Thread(target=self._follow, args=[events], daemon=True).start()
-        eventually(self.is_whole)
-        self._counting = True
-
-    def is_whole(self):
-        return all(len(self.up[app]) == spec[1] for app, spec in WORKLOADS.items())
-
-    def _follow(self, events):
-        with suppress(OSError, ValueError, HTTPException):  # the control plane has stopped
-            for event, pod in events:
-                app, uid = pod["metadata"]["labels"]["app"], pod["metadata"]["uid"]
-                up = self.up[app]
-                (up.add if event != "DELETED" and is_up(pod) else up.discard)(uid)
-                if self._counting:
-                    self.most[app] = max(self.most[app], WORKLOADS[app][1] - len(up))
-
-
 def test_consolidation(world):
     for zone in "abc":
         world.nodes(*(f"{zone}{number}" for number in range(5)), zone=zone)
@@ -60,7 +32,7 @@ def test_consolidation(world):
         world.budget(app, maxUnavailable=unavailable)
     planned = {key(pod): pod["spec"]["nodeName"] for pod in world.pods()}
     assert (len(planned), len(set(planned.values()))) == (50, 15)
-    outages = Outages(world)
+    watch = world.watch()
     options = ["--yes", "--max-moves", "100", "--time-limit", "5"]
 
     first = world.run_json("rebalance", *options)
@@ -75,10 +47,9 @@ def test_consolidation(world):
     assert {key(pod): pod["spec"]["nodeName"] for pod in world.pods()} == planned
     assert len(set(planned.values())) <= 8  # 25.2 cpu need 7 nodes
     assert first["applied"]["emptiedNodes"] == first["plan"]["emptiedNodes"]
-    eventually(outages.is_whole)
-    for app, (*_, unavailable) in WORKLOADS.items():
+    for app, (_, replicas, *_, unavailable) in WORKLOADS.items():
         moved = any(f"/{app}-" in step["pod"] for step in steps)
-        assert moved <= outages.most[app] <= unavailable
+        assert moved <= replicas - watch.fewest[app] <= unavailable
     world.assert_nothing_blocked()
 
     before = world.placement()
@@ -131,12 +102,20 @@ def test_nodes_that_are_empty_already_do_not_count_as_a_saving(scattered):
     assert moved(scattered, min_saving=0.25, drain=["red"])
 
 
+def test_apply_takes_what_a_dry_run_printed(scattered, tmp_path):
+    dry = rebalance(scattered.client, dry_run=True, max_moves=1, workers=1)
+    (file := tmp_path / "dry.json").write_text(dry.model_dump_json())
+
+    assert apply(scattered.client, file, dry_run=True).steps == dry.applied.steps
+
+
 def test_log_lines(scattered):
     finished = scattered.run("rebalance", "--yes", "--max-moves", "1")
 
     assert finished.returncode == 0
     lines = [line for line in finished.stderr.splitlines() if not line.startswith("notice: ")]
     expected = ["read 3 nodes and 3 pods", "planned 1 step", "applying 1 step", "move .*: done"]
+    expected.append("freed nodes for 0.10 an hour, of 0.10 planned")
     assert len(lines) == len(expected)
     for line, text in zip(lines, expected, strict=True):
         assert re.match(rf"[\d-]+T[\d:]+Z INFO {text}", line)

@@ -4,11 +4,12 @@ import json
 import subprocess
 import sys
 import time
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 
 from kubeplace.models.results import Plan, Step
 from kubeplace.optimizer.kube.kubeconfig import connect
-from tests.tools.controlplane import ApiError, node
+from tests.tools.controlplane import START_SECONDS, ApiError, node, object_path
+from tests.tools.ready_watch import ReadyWatch, is_up
 
 ZONE = "topology.kubernetes.io/zone"
 HOST = "kubernetes.io/hostname"
@@ -25,10 +26,10 @@ def eventually(probe, seconds=60):
     return found
 
 
-def is_up(pod):
-    conditions = pod["status"].get("conditions", ())
-    ready = any(c["type"] == "Ready" and c["status"] == "True" for c in conditions)
-    return ready and "deletionTimestamp" not in pod["metadata"]
+def is_released(pod):
+    owners = pod["metadata"].get("ownerReferences", ())
+    orphaned = owners and not any(owner.get("controller") for owner in owners)
+    return orphaned and "deletionTimestamp" not in pod["metadata"]
 
 
 def key(pod):
@@ -38,6 +39,10 @@ def key(pod):
 def move(pod, to, *, wave=1, source=None, reason="frees its node"):
     source = source or pod["spec"]["nodeName"]
     return Step(wave=wave, action="move", pod=key(pod), from_=source, to=to, reason=reason)
+
+
+def surge(pod, to, **options):
+    return move(pod, to, **options).model_copy(update={"surge": True})
 
 
 def plan_of(*steps, **fields):
@@ -99,15 +104,95 @@ class World:
         eventually(lambda: not any(n["spec"].get("taints") for n in self.api.get(nodes)["items"]))
 
     def deploy(
-        self, name, replicas=1, *, kind="Deployment", labels=None, marks=None, wait=True, **spec
+        self,
+        name,
+        replicas=1,
+        *,
+        kind="Deployment",
+        labels=None,
+        marks=None,
+        wait=True,
+        min_ready=0,
+        **spec,
     ):
         """Create a workload, and return its pods once they are Ready."""
         metadata = {"labels": {"app": name, **(labels or {})}, "annotations": marks or {}}
         template = {"metadata": metadata, "spec": pod_spec(**spec)}
         selector = {"matchLabels": {"app": name}}
         body = {"replicas": replicas, "selector": selector, "template": template}
-        self.create("apps/v1", kind, name, spec=body)
+        self.create("apps/v1", kind, name, spec=body | {"minReadySeconds": min_ready})
         return self.at_strength(name, replicas) if wait else None
+
+    def edit_template(self, app, metadata):
+        """Change what the next pod of a Deployment looks like, without a rollout."""
+        deployment = self.path("/apis/apps/v1", f"deployments/{app}")
+        self.api.delete(deployment, propagationPolicy="Orphan")
+        eventually(
+            lambda: (
+                not self.items("/apis/apps/v1", f"deployments?fieldSelector=metadata.name%3D{app}")
+            )
+        )
+        (owner,) = self.pods(app)[0]["metadata"]["ownerReferences"]
+        path = self.path("/apis/apps/v1", f"replicasets/{owner['name']}")
+        self.api.patch(path, {"spec": {"template": {"metadata": metadata}}})
+        return path
+
+    def pod_path(self, pod):
+        return self.path("/api/v1", f"pods/{pod['metadata']['name']}")
+
+    def start_now(self, pod):
+        self.api.patch(self.pod_path(pod), {"metadata": {"annotations": {START_SECONDS: None}}})
+
+    def set_unschedulable(self, name, value):
+        self.api.patch(f"/api/v1/nodes/{name}", {"spec": {"unschedulable": value}})
+
+    def watch(self):
+        return ReadyWatch(self.api, self.path("/api/v1", "pods"))
+
+    @contextmanager
+    def denying(self, resource, condition, probe):
+        """Deny creating such pods, or their evictions. The pod `probe` meets the condition."""
+        rule = {"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"]}
+        here = f"request.namespace == '{self.namespace}'"
+        policy = {
+            "matchConstraints": {"resourceRules": [rule | {"resources": [resource]}]},
+            "validations": [{"expression": f"!({here} && {condition})", "message": "not today"}],
+        }
+        binding = {"policyName": self.namespace, "validationActions": ["Deny"]}
+        metadata = {field: probe["metadata"][field] for field in ("name", "labels")}
+        path, body = self.path("/api/v1", "pods"), {"metadata": metadata, "spec": pod_spec()}
+        if resource == "pods/eviction":
+            path = f"{self.pod_path(probe)}/eviction"
+            body = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": metadata}
+        else:
+            body["spec"] = probe["spec"]
+
+        def in_force():
+            try:
+                self.api.request("POST", f"{path}?dryRun=All", body)
+            except ApiError as error:
+                return "not today" in error.body
+            return False
+
+        version = "admissionregistration.k8s.io/v1"
+        self.create(version, "ValidatingAdmissionPolicy", self.namespace, spec=policy)
+        made = self.create(
+            version, "ValidatingAdmissionPolicyBinding", self.namespace, spec=binding
+        )
+        try:
+            eventually(in_force)
+            yield
+        finally:
+            self.api.delete(object_path(made))
+
+    def account_may(self, verb, resource):
+        attributes = {"verb": verb, "resource": resource}
+        spec = {
+            "user": "system:serviceaccount:kubeplace:kubeplace",
+            "resourceAttributes": attributes,
+        }
+        path = "/apis/authorization.k8s.io/v1/subjectaccessreviews"
+        return self.api.request("POST", path, {"spec": spec})["status"]["allowed"]
 
     def budget(self, app, **spec):
         spec["selector"] = {"matchLabels": {"app": app}}
@@ -131,11 +216,19 @@ class World:
     def placement(self):
         return {pod["metadata"]["uid"]: pod["spec"].get("nodeName") for pod in self.pods()}
 
+    def cordoned(self):
+        nodes = self.api.get("/api/v1/nodes")["items"]
+        return [node["metadata"]["name"] for node in nodes if node["spec"].get("unschedulable")]
+
+    def released(self):
+        return list(filter(is_released, self.pods()))
+
     def moves(self):
         return self.api.get(MOVES)["items"]
 
     def assert_nothing_blocked(self):
         assert self.moves() == []
+        assert self.released() == []
         assert self.items("/apis/batch/v1", "jobs") == []
         assert not self.api.get(LEASE).get("spec", {}).get("holderIdentity")
 

@@ -1,0 +1,82 @@
+# Policies that confine the ServiceAccount, since RBAC alone would let it run code.
+# `manifests` adds to each its binding, and the condition that the request is the account's.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: timer.kubeplace.dev
+spec:
+  # The right to create Jobs is the right to run any pod, unless the Job can start none.
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [batch], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [jobs]}
+  validations:
+    - expression: object.metadata.name == 'kubeplace-timer' && object.spec.parallelism == 0
+      message: kubeplace may only write the Job kubeplace-timer, with parallelism 0
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: surge.kubeplace.dev
+spec:
+  # The right to patch pods is the right to change an image. A patch of the status can change
+  # labels and annotations too, so it is confined as well.
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [pods, pods/status]}
+  variables:
+    - {name: new, expression: dyn(object.metadata)}
+    - {name: old, expression: dyn(oldObject.metadata)}
+    - {name: isStatus, expression: "request.?subResource.orValue('') == 'status'"}
+    # Putting back is a release with its two sides exchanged.
+    - name: releases
+      expression: "'pod-template-hash' in variables.old.?labels.orValue({})"
+    - {name: owned, expression: "variables.releases ? variables.old : variables.new"}
+    - {name: released, expression: "variables.releases ? variables.new : variables.old"}
+    - {name: ownedLabels, expression: "variables.owned.?labels.orValue({})"}
+    - {name: releasedLabels, expression: "variables.released.?labels.orValue({})"}
+    - {name: ownedNotes, expression: "variables.owned.?annotations.orValue({})"}
+    - {name: releasedNotes, expression: "variables.released.?annotations.orValue({})"}
+    - {name: ownedRefs, expression: "variables.owned.?ownerReferences.orValue([])"}
+    - {name: releasedRefs, expression: "variables.released.?ownerReferences.orValue([])"}
+  validations:
+    - expression: >-
+        object.spec == oldObject.spec &&
+        variables.new.?finalizers == variables.old.?finalizers &&
+        variables.new.?generateName == variables.old.?generateName
+      message: kubeplace may not change a pod's spec, finalizers or generateName
+    - expression: >-
+        !variables.isStatus || (
+          variables.new.?labels == variables.old.?labels &&
+          variables.new.?annotations == variables.old.?annotations &&
+          dyn(oldObject.status).all(k, k == 'nominatedNodeName' || k in dyn(object.status)) &&
+          dyn(object.status).all(k, k == 'nominatedNodeName' ||
+            (k in dyn(oldObject.status) && dyn(object.status)[k] == dyn(oldObject.status)[k])))
+      message: kubeplace may change only nominatedNodeName in a pod's status
+    - expression: >-
+        variables.isStatus || (
+          'pod-template-hash' in variables.ownedLabels &&
+          size(variables.ownedLabels) == size(variables.releasedLabels) + 1 &&
+          variables.releasedLabels.all(k, k != 'pod-template-hash' &&
+            k in variables.ownedLabels && variables.ownedLabels[k] == variables.releasedLabels[k]) &&
+          'kubeplace/released' in variables.releasedNotes &&
+          variables.releasedNotes['kubeplace/released'] == variables.ownedLabels['pod-template-hash'] &&
+          variables.releasedNotes.all(k, k == 'kubeplace/released' || k in variables.ownedNotes) &&
+          variables.ownedNotes.all(k, k == 'kubeplace/released' ? variables.releases :
+            k in variables.releasedNotes && variables.releasedNotes[k] == variables.ownedNotes[k]))
+      message: >-
+        kubeplace may only move a pod's label pod-template-hash into the annotation
+        kubeplace/released, and back
+    - expression: >-
+        variables.isStatus || (
+          size(variables.ownedRefs) == size(variables.releasedRefs) &&
+          variables.ownedRefs.all(a, variables.releasedRefs.exists(b, a == b || (
+            a.kind == 'ReplicaSet' && a.?controller.orValue(false) &&
+            a.apiVersion == b.apiVersion && a.kind == b.kind && a.name == b.name && a.uid == b.uid &&
+            a.?blockOwnerDeletion == b.?blockOwnerDeletion))) &&
+          variables.releasedRefs.all(b, variables.ownedRefs.exists(a, a.uid == b.uid)) &&
+          (!variables.releases || (
+            variables.ownedRefs.exists(a, a.kind == 'ReplicaSet' && a.?controller.orValue(false)) &&
+            !variables.releasedRefs.exists(b, b.?controller.orValue(false)))))
+      message: kubeplace may change only the field controller of a pod's reference to its ReplicaSet

@@ -1,0 +1,229 @@
+"""Applies plans to one cluster: checks what they need, takes the Lease, and runs their steps."""
+
+import math
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+
+from kubernetes.client import ApiClient
+
+from kubeplace.models.errors import InputError
+from kubeplace.models.options import Options, options_of
+from kubeplace.models.outcomes import ApplyResult
+from kubeplace.models.results import Plan, Step
+from kubeplace.models.snapshot import Json, Snapshot
+from kubeplace.optimizer.api import rules_of
+from kubeplace.optimizer.executor import permissions, pods, recovery
+from kubeplace.optimizer.executor.admission import Admission
+from kubeplace.optimizer.executor.cordons import Cordons
+from kubeplace.optimizer.executor.fence import (
+    HOW_TO_INSTALL,
+    SURGE_POLICY_NAME,
+    Fence,
+    check_timers,
+    has_policy,
+    is_installed,
+    sweep,
+)
+from kubeplace.optimizer.executor.live_cluster import LiveCluster, owner_uid
+from kubeplace.optimizer.executor.outcomes import Outcomes
+from kubeplace.optimizer.executor.recheck import Recheck
+from kubeplace.optimizer.executor.reservations import Reservations
+from kubeplace.optimizer.executor.rounds import Rounds, in_order
+from kubeplace.optimizer.executor.steps import StepRunner
+from kubeplace.optimizer.kube.cancellation import Cancellation, DeadlinePassed, Stopped
+from kubeplace.optimizer.kube.client import Api, ClusterError
+from kubeplace.optimizer.kube.lease import Lease
+from kubeplace.optimizer.kube.snapshot import as_snapshot, list_objects
+from kubeplace.optimizer.problem.call import Call
+from kubeplace.optimizer.problem.rules import Rules
+from kubeplace.optimizer.problem.settings import remainder
+
+NO_FENCE = (
+    "the binding fence is not installed, so evicted pods would land wherever the scheduler likes."
+    f" Nothing was evicted. {HOW_TO_INSTALL}\nOr pass --best-effort to accept that."
+)
+NO_SURGE = (
+    "it has to surge, which this installation does not allow, and is not evicted instead."
+    f" {HOW_TO_INSTALL}"
+)
+
+
+class Executor:
+    """One run of `apply` or `rebalance`."""
+
+    cluster: Snapshot  # as it was last read
+
+    def __init__(self, client: ApiClient, options: Options) -> None:
+        self.api, self.options = Api(client), options
+        self.deadline = time.monotonic() + (options.deadline or math.inf)
+        self.notices: dict[str, None] = {}  # an ordered set
+        self.cordons = Cordons(self.api, self.notices)
+        self.may_surge = cache(self._may_surge)
+        self._admission = Admission(self.api)
+        self._refusals: dict[str, str | None] = {}  # by controller
+
+    def read(self) -> Snapshot:
+        self.cluster = as_snapshot(list_objects(self.api))
+        return self.cluster
+
+    def recover(self) -> None:
+        """Mend what earlier runs have left in the cluster as last read, and read it again."""
+        leftovers = recovery.find(self.cluster, self.cordons)
+        if leftovers and self.options.dry_run:
+            self.notices[f"A real run would first mend what an earlier one left: {leftovers}."] = (
+                None
+            )
+        elif leftovers:
+            cancellation = Cancellation(self.options.stop)
+            try:
+                with self._lease(cancellation):
+                    self.read()  # the run that left them may have been alive until now
+                    self._mend(cancellation)
+            except (Stopped, ClusterError) as error:
+                self.notices[f"What an earlier run left was not mended: {error}"] = None
+            self.read()
+
+    def apply(self, plan: Plan) -> tuple[ApplyResult, Outcomes]:
+        """Raises InputError only before a step has run. `cluster` is read again afterwards."""
+        options, installed = self.options, is_installed(self.api)
+        outcomes = Outcomes(plan.steps, options.progress, self.notices)
+        rules = self._rules(plan, self.cluster, resumed=False)  # bad options show here
+        try:
+            self._check_installation(plan, installed)
+        except (InputError, Stopped) as error:
+            if isinstance(error, InputError) and not options.dry_run:
+                raise
+            outcomes.stop(str(error))
+        if options.dry_run:
+            check = Recheck(plan, LiveCluster(self.cluster), rules)
+            check.run(in_order(plan), self._objection)
+            reasons = check.skipped | {index: one.reason for index, one in check.waiting.items()}
+            for index in range(len(plan.steps)):
+                reason = reasons.get(index, "")
+                outcomes.record(index, "skipped" if reason else "wouldRun", reason)
+            outcomes.given_up = {index: reasons[index] for index in check.hopeless}
+            return self._result(outcomes, []), outcomes
+        if options.stop and options.stop.is_set():
+            outcomes.stop("interrupted")
+        changes = plan.steps or (options.cordon and plan.emptied_nodes)
+        if changes and not outcomes.stop_reason and options.confirm:
+            outcomes.stop_reason = None if options.confirm(plan) else "not confirmed"
+        if outcomes.stop_reason:
+            return self._result(outcomes, []), outcomes
+        if plan.steps and not installed:
+            self.notices["There is no fence, so replacements may land on any node."] = None
+        empty: list[str] = []
+        try:
+            empty = self._run(plan, outcomes, installed) if changes else _empty(plan, rules)
+        except (Stopped, InputError) as error:
+            outcomes.stop(str(error))
+        return self._result(outcomes, empty), outcomes
+
+    def _check_installation(self, plan: Plan, installed: bool) -> None:
+        if plan.steps and not installed and not self.options.best_effort:
+            raise InputError(NO_FENCE)
+        namespaces = {step.pod.partition("/")[0] for step in plan.steps}
+        if plan.steps or self.options.cordon:
+            permissions.require(self.api, namespaces, fenced=installed, cordon=self.options.cordon)
+        if installed:
+            check_timers(self.api, namespaces)
+
+    def _run(self, plan: Plan, outcomes: Outcomes, installed: bool) -> list[str]:
+        """Run the steps, and return those of the plan's emptied nodes that are empty then."""
+        options, cancellation = self.options, Cancellation(self.options.stop, self.deadline)
+        fence = Fence(self.api, cancellation, installed=installed)
+        with self._lease(Cancellation(options.stop), cancellation) as lease:
+            runner = StepRunner(
+                self.api,
+                fence,
+                Reservations(fence),
+                lease,
+                self.cordons,
+                self._admission,
+                outcomes,
+                cancellation,
+                options.timeout,
+            )
+            rounds = Rounds(
+                runner, plan, options, lambda *given: self._rules(plan, *given), self._objection
+            )
+            try:
+                with cancellation.renewing(fence.renew):
+                    self._mend(cancellation)
+                    rounds.run()
+            except DeadlinePassed as error:
+                self.notices[f"The run ended early: {error}."] = None
+            except (Stopped, InputError) as error:
+                outcomes.stop(str(error))
+            finally:
+                fence.close()
+            empty = _empty(plan, self._rules(plan, self.read(), resumed=True))
+            self._settle_cordons(plan, outcomes, empty)
+        return empty
+
+    def _settle_cordons(self, plan: Plan, outcomes: Outcomes, empty: list[str]) -> None:
+        homeless = any(one.outcome == "failed" for one in outcomes.recorded.values())
+        for node in set(self.cordons.closed).intersection(plan.emptied_nodes):
+            if homeless or node not in empty:
+                why = "A pod may need its room" if node in empty else "It was not emptied"
+                self.cordons.reopen(node, why)
+        # After a stop, pods may still be looking for room.
+        for node in empty if self.options.cordon and not outcomes.stop_reason else ():
+            self.cordons.close(node, "It is empty")
+
+    @contextmanager
+    def _lease(self, waiting: Cancellation, holding: Cancellation | None = None) -> Iterator[Lease]:
+        """Take the Lease. If it is lost, `holding` is aborted, or without one `waiting`."""
+        lease = Lease(self.api)
+        lease.acquire(waiting)
+        try:
+            with (holding or waiting).renewing(lease.renew):
+                yield lease
+        finally:
+            lease.release()
+
+    def _mend(self, cancellation: Cancellation) -> None:
+        sweep(self.api)
+        leftovers = recovery.find(self.cluster, self.cordons)
+        for notice in recovery.mend(self.api, leftovers, self.cordons, cancellation):
+            self.notices[notice] = None
+
+    def _rules(self, plan: Plan, cluster: Snapshot, resumed: bool) -> Rules:
+        # The plan has the rest, such as the nodes that a --drain-selector had matched.
+        given = {k: v for k, v in self.options.given("apply").items() if k in options_of("verify")}
+        return rules_of(remainder(plan, [], resumed), Call.start("verify", given), cluster)
+
+    def _may_surge(self, namespace: str) -> bool:
+        has_right = permissions.allowed(self.api, permissions.SURGE, namespace)
+        return has_right and has_policy(self.api, SURGE_POLICY_NAME)
+
+    def _objection(self, step: Step, pod: Json) -> str | None:
+        """Asked before a node's first eviction. Each move asks `Admission` again for itself."""
+        if step.surge and not self.may_surge(pod["metadata"]["namespace"]):
+            self.notices[f"Surge steps were skipped. {HOW_TO_INSTALL}"] = None
+            return NO_SURGE
+        owner = owner_uid(pod)
+        if owner not in self._refusals and (whole := pods.read_again(self.api, pod)):
+            self._refusals[owner] = self._admission.refusal(whole)
+        return self._refusals.get(owner)
+
+    def _result(self, outcomes: Outcomes, empty: list[str]) -> ApplyResult:
+        steps = outcomes.in_plan_order()
+        whole = all(step.outcome in ("done", "wouldRun") for step in steps)
+        return ApplyResult(
+            status="stopped" if outcomes.stop_reason else "complete" if whole else "partial",
+            reason=outcomes.stop_reason,
+            dry_run=self.options.dry_run,
+            steps=steps,
+            emptied_nodes=empty,
+            cordoned_nodes=sorted(self.cordons.closed),
+            uncordoned_nodes=sorted(set(self.cordons.lifted) - set(self.cordons.closed)),
+            notices=list(self.notices),
+        )
+
+
+def _empty(plan: Plan, rules: Rules) -> list[str]:
+    numbers = rules.cluster.node_number
+    return [n for n in plan.emptied_nodes if n in numbers and not rules.origin.in_use(numbers[n])]

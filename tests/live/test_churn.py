@@ -1,0 +1,85 @@
+"""Workloads are scaled and rolled while they are being moved."""
+
+import time
+
+from kubeplace.optimizer import apply, rebalance
+from tests.live.world import eventually, key, move, outcomes, plan_of, pod_spec, surge
+from tests.tools.controlplane import START_SECONDS, STOP_SECONDS
+
+
+def test_a_replacement_that_is_no_longer_wanted_is_no_failure(world, background):
+    world.nodes("a", cpu="16")
+    web, (lone,) = world.deploy("web", 2), world.deploy("lone", min_ready=500)
+    db = world.deploy("db", 2, kind="StatefulSet", marks={STOP_SECONDS: "3"})
+    world.nodes("b", cpu="16")
+    replica_set = world.edit_template("web", {"annotations": {START_SECONDS: "600"}})
+    watch = world.watch()
+    plan = plan_of(move(web[0], "b"), move(db[1], "b"), surge(lone, "b"))
+
+    run = background(apply, world.client, plan)
+    world.await_eviction("db")
+    world.api.patch(world.path("/apis/apps/v1", "statefulsets/db"), {"spec": {"replicas": 1}})
+    for app in ("web", "lone"):
+        eventually(lambda: "b" in [pod["spec"].get("nodeName") for pod in world.pods(app)])  # noqa: B023
+    world.api.patch(replica_set, {"spec": {"replicas": 1}})
+    rolled = {"minReadySeconds": 0, "template": {"metadata": {"annotations": {"version": "2"}}}}
+    world.api.patch(world.path("/apis/apps/v1", "deployments/lone"), {"spec": rolled})
+    result = run.result(timeout=50)
+
+    assert (result.status, outcomes(result)) == ("complete", ["done"] * 3)
+    assert "no longer wants" in result.steps[0].detail
+    assert world.at_strength("lone")[0]["metadata"]["annotations"] == {"version": "2"}
+    assert watch.outages() == []
+    world.assert_nothing_blocked()
+
+
+def test_a_move_is_done_only_when_its_replacement_is_available(world):
+    world.nodes("a")
+    db = world.deploy("db", kind="StatefulSet", min_ready=2)
+    world.nodes("b")
+    available = []
+
+    def note(_):
+        (pod,) = world.pods()
+        (ready,) = [c for c in pod["status"]["conditions"] if c["type"] == "Ready"]
+        earliest = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(time.time() - 2))
+        available.append(ready["lastTransitionTime"] <= earliest)
+
+    result = apply(world.client, plan_of(move(db[0], "b")), progress=note)
+
+    assert (outcomes(result), available) == (["done"], [True])
+
+
+def test_rebalance_plans_again_within_its_moves(world):
+    for app, price in (("red", "3"), ("green", "2"), ("blue", "1")):
+        world.nodes(app, price=price)
+        world.deploy(app)
+    assert len(set(world.placement().values())) == 3
+
+    def confirm(plan):
+        if not world.pods("ballast"):  # it takes the room that the first plan counts on
+            labels = {"labels": {"app": "ballast"}}
+            spec = pod_spec("3", nodeName="blue")
+            world.create("v1", "Pod", "ballast", metadata=labels, spec=spec)
+        return True
+
+    watch = world.watch()
+    result = rebalance(world.client, max_moves=2, workers=1, confirm=confirm)
+
+    assert outcomes(result.applied) == ["skipped", "skipped", "done"]
+    assert [step.to for step in result.replans[0].steps] == ["green"]
+    assert (result.ok, result.planned_saving, result.realised_saving) == (True, 5, 3)
+    assert watch.outages() == []
+
+
+def test_rebalance_ends_at_its_deadline(world):
+    world.nodes("dear", price="1")
+    (pod,) = world.deploy("web", min_ready=500)
+    world.nodes("cheap")
+
+    result = rebalance(world.client, deadline=6, workers=1)
+
+    assert (result.ok, result.applied.status, result.realised_saving) == (True, "partial", 0)
+    assert any("deadline" in notice for notice in result.notices)
+    assert key(world.at_strength("web")[0]) == key(pod)
+    world.assert_nothing_blocked()
