@@ -20,7 +20,7 @@ Status = Literal["optimal", "feasible"]
 HoldKind = Literal[
     # of pods
     "Admission", "Budget", "Controller", "Daemon", "Ending", "Gate", "Job", "LocalData", "Mark",
-    "LoneReplica",
+    "Guard", "LoneReplica",
     "NoController", "NoRoom", "Operator", "Quota", "Rollout", "Scheduler", "Scope", "Search",
     "Steering", "Surge", "Unmodelled", "Unreachable",
     # of nodes
@@ -95,6 +95,46 @@ class Cost(Change):
     lower_bound: float = 0
 
 
+class Risk(Record):
+    """Something that a plan makes worse."""
+
+    kind: str = Field(
+        description="Downtime, Eviction, Concentration, Spot, NoRequests, NoRoom, or a plugin's."
+    )
+    subject: str
+    reason: str
+
+
+class Opportunity(Record):
+    """What more could be saved by lifting one kind of hold. Savings do not add up."""
+
+    kind: str = Field(description="Of a hold, or a guard's name. A + joins those needed together.")
+    pods: int = Field(description="Those that it holds or restricts, and that nothing else holds.")
+    saving: float = Field(description="An hour.")
+    release: str = Field(description="The change that lifts it.")
+    estimate: bool = Field(default=True, description="No plan has been made that saves this.")
+
+
+class HeldCost(Record):
+    """The nodes that stay and that one kind of hold keeps. A node may count for several kinds."""
+
+    kind: str = Field(description="Requests stands for the nodes that no hold keeps.")
+    nodes: int
+    price: float = Field(description="An hour.")
+
+
+class CountChange(Record):
+    before: int
+    after: int
+
+
+class PoolChange(Record):
+    name: str
+    minimum: int
+    nodes: CountChange
+    price: Change = Field(description="An hour.")
+
+
 class PlanSettings(Record):
     """The further options that a plan was made with, by their names. `verify` takes them up."""
 
@@ -118,6 +158,12 @@ class Plan(Result):
     cost: Cost = Cost()
     objective: dict[str, Change] = {}
     held_nodes: list[HeldNode] = Field(default=[], description="What keeps nodes in use.")
+    held_cost: list[HeldCost] = Field(default=[], description="Dearest first.")
+    pools: list[PoolChange] = []
+    risks: list[Risk] = []
+    opportunities: list[Opportunity] | None = Field(
+        default=None, description="Dearest first. Absent if none were looked for."
+    )
     drain: list[str] = Field(default=[], description="The nodes that the plan was asked to empty.")
     headroom: float = Field(default=0, description="The percentage that it was asked to keep free.")
     policy: Policy | None = Field(default=None, description="Without it, a plan counts as dense.")

@@ -10,7 +10,9 @@ from kubeplace.models.snapshot import Snapshot
 from kubeplace.optimizer.capacity_planning.cluster_file import write_cluster_file
 from kubeplace.optimizer.capacity_planning.size import size
 from kubeplace.optimizer.combiner.combiner import Solution
+from kubeplace.optimizer.explainer.opportunities import add_opportunities, reserve_seconds
 from kubeplace.optimizer.explainer.plan import describe_plan
+from kubeplace.optimizer.explainer.risks import find_risks
 from kubeplace.optimizer.inputs import load, read_plan
 from kubeplace.optimizer.inputs.files.documents import FilePath
 from kubeplace.optimizer.inputs.options import read_options, takes_options
@@ -32,8 +34,11 @@ def plan(cluster: object, **keywords: Any) -> Plan:
     """Find the moves, binds and evictions that make the cluster cheapest and rule-abiding."""
     call = Call.start("plan", keywords)
     rules = call.rules(_with_nodes(call.snapshot(cluster)))
-    best = search(rules, call.clock, call.options.progress)
-    return _reported(describe_plan(rules, best.schedule, best.optimal), rules)
+    best = search(rules, call.clock, call.options.progress, reserve_seconds(rules, call.clock))
+    result, end = describe_plan(rules, best.schedule, best.optimal), best.schedule.reached
+    result.risks = find_risks(rules, end, result.steps)
+    add_opportunities(result, rules, end, call.clock)
+    return _reported(result, rules)
 
 
 @takes_options
@@ -52,7 +57,9 @@ def preempt(cluster: object, pod: str, **keywords: Any) -> Plan:
         end.apply(found.change)
         best.offer(end, call.clock)
     proven = found.proven and bool(found.change) == bool(best.schedule.waves)
-    return _reported(describe_plan(rules, best.schedule, proven, only=group), rules, "Preemption")
+    result = describe_plan(rules, best.schedule, proven, only=group)
+    result.risks = find_risks(rules, best.schedule.reached, result.steps, removes_nodes=False)
+    return _reported(result, rules, "Preemption")
 
 
 @takes_options

@@ -1,6 +1,5 @@
 """Says in a line why a pod has no place, or what keeps a node in use."""
 
-from collections import Counter
 from collections.abc import Iterator
 
 import numpy as np
@@ -12,7 +11,8 @@ from kubeplace.models.results import HeldNode
 from kubeplace.models.topology import Mask
 from kubeplace.optimizer.problem.rules import Rules
 
-_SAMPLE = 8  # nodes that the twins are asked about, one at a time
+# Nodes that the twins are asked about, one at a time: so many in all, then a few for each pod.
+_QUESTIONS, _SAMPLE = 2000, 8
 _EXPLAIN_ALL_UP_TO = 50  # nodes; in a larger cluster only the pinned ones get a reason
 
 
@@ -28,6 +28,7 @@ class Obstacles:
         self.rules, self.placement, self.cluster = rules, placement, rules.cluster
         used = np.array(placement.used, dtype=np.int64).reshape(self.cluster.room.shape)
         self.free = self.cluster.room - used
+        self.questions = _QUESTIONS
 
     def why_not(self, group: int, nodes: Mask | None = None) -> str | None:
         """Count the nodes by the first thing that keeps the pod out; None if one would take it."""
@@ -60,13 +61,16 @@ class Obstacles:
                 causes.append((short, f"{fit.name}: needs {lack}"))
                 nodes = nodes & fits
         rest = np.flatnonzero(nodes).tolist()
-        refusals = [self.rules.refusals(self.placement, group, node) for node in rest[:_SAMPLE]]
-        if not all(refusals):
-            return None
-        if rest:
-            plugin = Counter(found[0].plugin for found in refusals).most_common(1)[0][0]
-            reason = next(found[0].reason for found in refusals if found[0].plugin is plugin)
-            causes.append((len(rest), f"{plugin.name}: {reason}"))
+        refused: dict[str, list[str]] = {}
+        asked = rest[: max(_SAMPLE, self.questions)]
+        for node in asked:
+            self.questions -= 1
+            if not (found := self.rules.refusals(self.placement, group, node)):
+                return None
+            refused.setdefault(found[0].plugin.name, []).append(found[0].reason)
+        causes += [(len(reasons), f"{name}: {reasons[0]}") for name, reasons in refused.items()]
+        if len(asked) < len(rest):
+            causes.append((len(rest) - len(asked), "not examined"))
         if self.of_offers:
             return "; ".join(cause for _, cause in causes)
         return "; ".join(f"{cause} ({count} node{'s' * (count > 1)})" for count, cause in causes)
@@ -75,7 +79,9 @@ class Obstacles:
         """Say why a pod that has been taken off its node got no move."""
         limit, why = self.rules.options.max_moves, self.why_not(group)
         if limit is None or self.moves < limit or self.rules.hold(group):
-            return why or otherwise
+            return why or (
+                otherwise if limit is None else f"{otherwise} within --max-moves {limit}"
+            )
         spent = f"--max-moves {limit} allows no further move"
         return f"{spent}, and as things are it fits nowhere: {why}" if why else spent
 
@@ -116,7 +122,9 @@ class Obstacles:
         if not others.any():
             return "it is the only node in use"
         limit = self.rules.options.max_moves
-        if limit is not None and self.moves + self.placement.holders[node] > limit:
+        # A pod that the plan has moved here could have gone elsewhere by the same move.
+        arrived = sum(self.placement.newcomers(group, node) for group in holders)
+        if limit is not None and self.moves + self.placement.holders[node] - arrived > limit:
             return f"emptying it would take more moves than --max-moves {limit} leaves"
         for pool in self.cluster.pools_with_minimum((node,)):
             if sum(map(self.placement.in_use, pool.nodes)) <= pool.minimum:

@@ -5,7 +5,16 @@ from collections.abc import Iterator
 
 from kubeplace.models.cluster import MICRO
 from kubeplace.models.placement import Placement
-from kubeplace.models.results import BrokenRule, Change, Cost, Plan, Step, Unplaced
+from kubeplace.models.results import (
+    BrokenRule,
+    Change,
+    Cost,
+    CountChange,
+    Plan,
+    PoolChange,
+    Step,
+    Unplaced,
+)
 from kubeplace.optimizer.explainer.obstacles import Obstacles
 from kubeplace.optimizer.explainer.steps import name_steps
 from kubeplace.optimizer.node_selection.bound import lower_bound
@@ -16,7 +25,7 @@ from kubeplace.optimizer.verifier.verifier import verify_plan
 from kubeplace.optimizer.waves.sequencer import Schedule
 
 DRAIN = "Drain"
-_OUTRANKED = "placing it would break another pod's rule, or time ran out"
+_OUTRANKED = "a node may take it, but no allowed plan that binds it was found"
 
 
 def describe_plan(rules: Rules, schedule: Schedule, optimal: bool, only: int | None = None) -> Plan:
@@ -37,6 +46,7 @@ def describe_plan(rules: Rules, schedule: Schedule, optimal: bool, only: int | N
         ),
         objective=_objective(rules, schedule),
         held_nodes=list(obstacles.held_nodes()) if only is None else [],
+        pools=list(_pools(end)),
         drain=sorted(rules.options.drain),
         headroom=rules.options.headroom,
         policy=rules.options.chosen_policy,
@@ -59,6 +69,18 @@ def _unplaced(obstacles: Obstacles, only: int | None) -> Iterator[Unplaced]:
         if group == only or (only is None and facts.hold is not GATED):
             reason = obstacles.why_not(group) or _OUTRANKED
             yield from (Unplaced(pod=pod.key, reason=reason) for pod in facts.pods[-count:])
+
+
+def _pools(end: Placement) -> Iterator[PoolChange]:
+    prices, emptied = end.cluster.prices, set(end.removable())
+    for pool in end.cluster.pools:
+        before, after = list(pool.nodes), [node for node in pool.nodes if node not in emptied]
+        yield PoolChange(
+            name=pool.name,
+            minimum=pool.minimum,
+            nodes=CountChange(before=len(before), after=len(after)),
+            price=Change(before=prices[before].sum() / MICRO, after=prices[after].sum() / MICRO),
+        )
 
 
 def _gated(rules: Rules) -> Iterator[str]:

@@ -1,6 +1,6 @@
 """A plan with one purpose, to place one pod or to empty one node, and no step besides."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Container
 
 from kubeplace.models.config import Config
 from kubeplace.models.placement import Placement
@@ -21,13 +21,21 @@ class Remedy:
     """Other pending pods wait, and nothing costs but moves and the use of an empty node."""
 
     def __init__(
-        self, call: Call, snapshot: Snapshot, *, place: Pod | None = None, drain: str | None = None
+        self,
+        call: Call,
+        snapshot: Snapshot,
+        *,
+        place: Pod | None = None,
+        drain: str | None = None,
+        staying: Container[str] = (),
     ) -> None:
         asked = call.options
 
         def hold(pod: Pod) -> str | None:
             if not pod.node and pod is not place:
                 return "waits its turn"
+            if pod.key in staying:
+                return "stays"
             return asked.hold(pod) if asked.hold else None
 
         config = asked.config.model_copy(update={"move_cost": Config().move_cost})

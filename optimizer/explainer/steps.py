@@ -81,10 +81,14 @@ class _Reasons:
             return f"mends {self.mended[step.group]}"
         if self.arrival.get(step.source) and self._is_in_the_way(step):
             return f"makes room for {self.arrival[step.source]} on {source}"
-        return self._saving(step) or f"makes way for other pods on {source}"
+        return self._saving(step) or "is part of a change that improves the plan as a whole"
 
     def _is_in_the_way(self, step: CompiledStep) -> bool:
-        return not self.rules.admits(self.end, step.group, step.source)
+        """Whether the pod could not return, though its node's labels and taints would let it."""
+        self.end.add(step.group, step.target, -1)
+        admitted = self.rules.admits(self.end, step.group, step.source)
+        self.end.add(step.group, step.target)
+        return bool(self.rules.mask(step.group)[step.source]) and not admitted
 
     def _saving(self, step: CompiledStep) -> str | None:
         back = {(step.group, step.target): -1, (step.group, step.source): 1}

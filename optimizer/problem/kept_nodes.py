@@ -19,6 +19,10 @@ _NODE_KEY = re.compile(r"(.*[/.])?(host-?name|node|node-?name|node-?id)", re.IGN
 
 
 def kept_nodes(snapshot: Snapshot, index: NodeIndex, notices: list[str]) -> dict[int, Hold]:
+    return {node: holds[0] for node, holds in node_holds(snapshot, index, notices).items()}
+
+
+def node_holds(snapshot: Snapshot, index: NodeIndex, notices: list[str]) -> dict[int, list[Hold]]:
     volumes, lacking = dict(_local_volumes(snapshot, index)), list(_lacking_pods(snapshot))
     if lacking:
         names = listed([snapshot.nodes[number].name for number in lacking])
@@ -28,24 +32,22 @@ def kept_nodes(snapshot: Snapshot, index: NodeIndex, notices: list[str]) -> dict
         )
     reason = "has volumes in use by pods that the input lacks"
     others = dict.fromkeys(lacking, hold("MissingPods", reason, "give the pods of all namespaces"))
-    others |= volumes
     return {
         number: found
         for number, node in enumerate(snapshot.nodes)
-        if (found := _by_itself(node) or others.get(number))
+        if (found := [*filter(None, (*_by_itself(node), volumes.get(number), others.get(number)))])
     }
 
 
-def _by_itself(node: Node) -> Hold | None:
+def _by_itself(node: Node) -> Iterator[Hold | None]:
     if any(f"node-role.kubernetes.io/{role}" in node.labels for role in _CONTROL_PLANE):
-        return hold("ControlPlane", "is a control-plane node")
+        yield hold("ControlPlane", "is a control-plane node")
     if node.is_virtual:
-        return hold("Virtual", "is a virtual node, and no machine to remove")
+        yield hold("Virtual", "is a virtual node, and no machine to remove")
     if node.is_reserved:
-        return hold("Reserved", "is reserved capacity, which is paid for anyway")
-    if marked := keep_mark(node):
-        return marked
-    return node.startup and hold("Starting", f"is still starting: {node.startup.reason}")
+        yield hold("Reserved", "is reserved capacity, which is paid for anyway")
+    yield keep_mark(node)
+    yield node.startup and hold("Starting", f"is still starting: {node.startup.reason}")
 
 
 def _local_volumes(snapshot: Snapshot, index: NodeIndex) -> Iterator[tuple[int, Hold]]:

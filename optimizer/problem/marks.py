@@ -1,6 +1,7 @@
 """Which pods may be touched and which nodes removed, by their marks and kinds of owner."""
 
 import re
+from collections.abc import Iterator
 from datetime import UTC, datetime
 from functools import lru_cache
 
@@ -52,22 +53,23 @@ def keep_mark(node: Node) -> Hold | None:
     return hold("Mark", f"is marked {key}", f"remove {key} from the node") if key else None
 
 
-def protection(pod: Pod, node: Node) -> Hold | None:
-    """Say why a running pod is neither moved nor evicted."""
+def protections(pod: Pod, node: Node) -> Iterator[Hold]:
+    """Yield each reason why a running pod is neither moved nor evicted."""
     if pod.is_daemon:
-        return hold("Daemon", "is a DaemonSet or mirror pod, which goes with its node")
+        yield hold("Daemon", "is a DaemonSet or mirror pod, which goes with its node")
     if pod.terminating:
-        return hold("Ending", "is terminating")
+        yield hold("Ending", "is terminating")
     unmarked = _PROTECTING.isdisjoint(pod.annotations) and _PROTECTING.isdisjoint(pod.labels)
-    if not unmarked and (key := _pinned(pod) or _mark(pod, _DO_NOT_MOVE) or _timed_protection(pod)):
-        return hold("Mark", f"is marked {key}", f"remove {key} from the pod")
+    if not unmarked:
+        marks = (_mark(pod, {key: value}) for key, value in _DO_NOT_MOVE.items())
+        for key in filter(None, dict.fromkeys((_pinned(pod), *marks, _timed_protection(pod)))):
+            yield hold("Mark", f"is marked {key}", f"remove {key} from the pod")
     if not unmarked and _mark(pod, {SAFE_TO_EVICT: "on-completion"}):
         release = f"wait until it ends, or remove {SAFE_TO_EVICT} from the pod"
-        return hold("Mark", f"is marked {SAFE_TO_EVICT}: on-completion", release)
+        yield hold("Mark", f"is marked {SAFE_TO_EVICT}: on-completion", release)
     if _mark(node, {_DO_NOT_DISRUPT: "true"}):
         release = f"remove {_DO_NOT_DISRUPT} from the node"
-        return hold("Mark", f"is on a node marked {_DO_NOT_DISRUPT}", release)
-    return None
+        yield hold("Mark", f"is on a node marked {_DO_NOT_DISRUPT}", release)
 
 
 def _pinned(pod: Pod) -> str | None:

@@ -1,7 +1,7 @@
 """What a plan may do with each pod."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from kubeplace.models.node import Node
@@ -11,7 +11,7 @@ from kubeplace.models.results import Hold
 from kubeplace.models.snapshot import Snapshot
 from kubeplace.optimizer.problem.budgets import read_budgets
 from kubeplace.optimizer.problem.local_data import local_data
-from kubeplace.optimizer.problem.marks import controller_hold, hold, may_move, protection
+from kubeplace.optimizer.problem.marks import controller_hold, hold, may_move, protections
 from kubeplace.optimizer.problem.replacement import LiveReason, ReplacementRules
 from kubeplace.optimizer.problem.scope import RunScope
 from kubeplace.optimizer.problem.surge import SurgeRules
@@ -47,7 +47,7 @@ class MobilityRules:
         if node is None:
             found = GATED if pod.spec.gated else self._out_of_reach(pod)
             return Mobility(found or self._foreign(pod), _NOT_RUNNING)
-        if found := protection(pod, node):
+        if found := next(protections(pod, node), None):
             return Mobility(found, found)
         refusal = self.budgets.refused.get(pod)
         if refusal and pod not in self.budgets.met_by_surge:
@@ -63,6 +63,16 @@ class MobilityRules:
             return Mobility(refusal, surge_hold, needs_surge=surge_hold is None)
         return Mobility(None, None, budget=self.budgets.met_by_surge[pod], needs_surge=True)
 
+    def every_hold(self, pod: Pod, node: Node) -> tuple[list[Hold], Hold | None]:
+        """Return all that holds a running pod, and why it could not surge if that were lifted."""
+        surge_hold, refusal = self._surge.hold(pod), self.budgets.refused.get(pod)
+        if self._may_surge and not surge_hold and pod in self.budgets.met_by_surge:
+            refusal = None
+        found = [*protections(pod, node), refusal, self.scope.hold(pod), self._unjudged(pod)]
+        found += [self._stuck(pod, node), *self._immobilities(pod)]
+        found += [_ON_VIRTUAL] if node.name in self._virtual else []
+        return [*filter(None, found)], None if surge_hold is refusal else surge_hold
+
     def notices(self) -> list[str]:
         notices = []
         for reason, pods in list(self._unmodelled.items())[:20]:
@@ -77,8 +87,10 @@ class MobilityRules:
         return found
 
     def _out_of_reach(self, pod: Pod) -> Hold | None:
-        if outside := self.scope.hold(pod):
-            return outside
+        return self.scope.hold(pod) or self._unjudged(pod)
+
+    def _unjudged(self, pod: Pod) -> Hold | None:
+        """Say why we, a plugin or the caller cannot answer for the pod on another node."""
         if pod.spec.uses_devices:
             reason = "has DRA resource claims, which are not modelled"
             return self._noted(pod, hold("Unmodelled", reason))
@@ -113,20 +125,21 @@ class MobilityRules:
         # Pods come in order of name, so most follow a sibling that nothing tells apart from them.
         if self._last and _are_alike(pod, self._last):
             return None, self._last_surge_hold
-        if found := self._immobility(pod):
+        if found := next(filter(None, self._immobilities(pod)), None):
             return found, found
         self._last, self._last_surge_hold = pod, self._surge.hold(pod)
         return None, self._last_surge_hold
 
-    def _immobility(self, pod: Pod) -> Hold | None:
+    def _immobilities(self, pod: Pod) -> Iterator[Hold | None]:
         """Say why a running pod is not moved, though it may be a victim."""
-        movable, found = self._options.config.movable, None
+        movable = self._options.config.movable
         if pod.owner is None or not may_move(pod):
-            found = controller_hold(pod, movable) or local_data(pod, self._snapshot, movable)
-        found = found or self._foreign(pod)
-        if not found and (obstacle := self._replacement.obstacle(pod)):
-            return obstacle.hold
-        return found or self._replacement.refusal(pod)
+            yield controller_hold(pod, movable)
+            yield local_data(pod, self._snapshot, movable)
+        yield self._foreign(pod)
+        if obstacle := self._replacement.obstacle(pod):
+            yield obstacle.hold
+        yield self._replacement.refusal(pod)
 
     def _foreign(self, pod: Pod) -> Hold | None:
         name = pod.spec.scheduler_name

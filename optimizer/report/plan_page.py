@@ -8,7 +8,7 @@ from kubeplace.models.pod import Pod
 from kubeplace.models.results import Plan, Step
 from kubeplace.models.snapshot import Snapshot
 from kubeplace.optimizer.report.picture import NodeUse, node_picture
-from kubeplace.optimizer.report.summary import Summary, actions_in_words, waves, why
+from kubeplace.optimizer.report.summary import Summary, action, actions_in_words, waves, why
 
 
 def plan_context(plan: Plan, cluster: Snapshot) -> dict[str, object]:
@@ -26,6 +26,7 @@ def plan_context(plan: Plan, cluster: Snapshot) -> dict[str, object]:
             (wave, actions_in_words(steps), steps) for wave, steps in waves(plan.steps).items()
         ],
         "why": why,
+        "action": action,
         # Gated pods, and all but one after `preempt`, stay pending though `unplaced` omits them.
         "pending": sum(pod.node is None and not pod.terminating for pod in after[None]),
     }

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
-from kubeplace.models.results import Plan, Step, Verification
+from kubeplace.models.results import Plan, Risk, Step, Verification
 from kubeplace.models.wording import (
     counted,
     in_column,
@@ -13,11 +13,12 @@ from kubeplace.models.wording import (
     percent,
 )
 from kubeplace.optimizer.report.grouping import grouped
-from kubeplace.optimizer.report.summary import Summary, waves, why
+from kubeplace.optimizer.report.summary import Summary, action, waves, why
 from kubeplace.optimizer.report.terminal import MAX_ROWS, Blocks, line, section
 
 _MAX_UNGROUPED = 12
 _MAX_WAVE_ROWS = 8
+_MAX_RISKS_A_KIND = 3
 
 
 def plan_table(plan: Plan) -> Blocks:
@@ -33,9 +34,17 @@ def plan_table(plan: Plan) -> Blocks:
         yield line(f"Saves nothing: the nodes still cost {money(cost.after)} an hour.", "bold")
     yield line(f"{plan.status.capitalize()}: {summary.quality}")
     yield line(summary.effort)
+    if plan.policy:
+        yield line(f"Policy: {plan.policy}.")
+    if plan.risks:
+        yield line(f"It carries {summary.risks}.", "bold yellow")
+    if advice := summary.advice:
+        yield line(advice)
+    yield from _risks(plan)
     yield from steps_table("Steps", plan.steps)
     emptied = [[listed(plan.emptied_nodes, 12)]] if plan.emptied_nodes else []
     yield from section(f"Nodes to remove afterwards ({len(plan.emptied_nodes):,})", [""], emptied)
+    yield from _pools(plan)
     if plan.steps:
         terms = (
             [name, in_column(t.before), in_column(t.after)] for name, t in summary.terms.items()
@@ -43,6 +52,7 @@ def plan_table(plan: Plan) -> Blocks:
         yield from section("Weighted cost an hour", ["plugin", ">before", ">after"], terms)
     held = [(entry.node, "", entry.reason) for entry in plan.held_nodes]
     yield from reasons_table("What keeps nodes in use", "node", held)
+    yield from _opportunities(plan)
     yield from _left_over(plan)
 
 
@@ -53,6 +63,7 @@ def preemption_table(plan: Plan) -> Blocks:
     if summary.bind:
         yield line(f"{plan.status.capitalize()}: {summary.victims_quality}")
     yield from steps_table("Steps", plan.steps)
+    yield from _risks(plan)
     yield from _left_over(plan)
 
 
@@ -76,7 +87,7 @@ def steps_table(title: str, steps: Sequence[Step]) -> Blocks:
         return
     columns = [">wave", ">moves", ">evictions", ">binds"]
     yield from section(f"{title} by wave", columns, _wave_rows(steps))
-    groups = grouped((str(index), step.action, step.reason) for index, step in enumerate(steps))
+    groups = grouped((str(index), action(step), step.reason) for index, step in enumerate(steps))
     yield from section(
         f"{title} by reason",
         [">steps", "action", "reason"],
@@ -117,10 +128,50 @@ def _wave_rows(steps: Sequence[Step]) -> Iterator[list[str]]:
 
 def _each_step(title: str, steps: Sequence[Step]) -> Blocks:
     rows = (
-        [str(step.wave), step.action, step.pod, step.from_ or "-", step.to or "-", why(step)]
+        [str(step.wave), action(step), step.pod, step.from_ or "-", step.to or "-", why(step)]
         for step in steps
     )
     yield from section(title, [">wave", "action", "pod", "from", "to", "reason"], rows)
+
+
+def _risks(plan: Plan) -> Blocks:
+    """A long list shows a few of each kind, so that no kind is cut off."""
+    kinds: dict[str, list[Risk]] = defaultdict(list)
+    for risk in plan.risks:
+        kinds[risk.kind].append(risk)
+    shown = len(plan.risks) if len(plan.risks) <= _MAX_UNGROUPED else _MAX_RISKS_A_KIND
+    rows = []
+    for kind, risks in kinds.items():
+        rows += [[kind, risk.subject, risk.reason] for risk in risks[:shown]]
+        if len(risks) > shown:
+            rows.append([kind, f"and {len(risks) - shown:,} more", "-o yaml lists them"])
+    columns = ["kind", "subject", "reason"]
+    yield from section(f"Risks ({len(plan.risks):,})", columns, rows, style="bold yellow")
+
+
+def _pools(plan: Plan) -> Blocks:
+    columns = ["pool", ">minimum", ">nodes", ">after", ">price", ">after"]
+    rows = (
+        [
+            pool.name,
+            *(f"{count:,}" for count in (pool.minimum, pool.nodes.before, pool.nodes.after)),
+            *map(in_column, (pool.price.before, pool.price.after)),
+        ]
+        for pool in sorted(plan.pools, key=lambda pool: pool.price.after - pool.price.before)
+    )
+    yield from section("Pools, with prices an hour", columns, rows, limit=_MAX_UNGROUPED)
+
+
+def _opportunities(plan: Plan) -> Blocks:
+    held = ([entry.kind, f"{entry.nodes:,}", in_column(entry.price)] for entry in plan.held_cost)
+    title = "What holds the money (a node may have several holds)"
+    yield from section(title, ["kind", ">nodes", ">an hour"], held)
+    rows = (
+        [entry.kind, f"{entry.pods:,}", f"~{in_column(entry.saving)}", entry.release]
+        for entry in plan.opportunities or ()
+    )
+    title = "What more could be saved (estimates, which do not add up)"
+    yield from section(title, ["kind", ">pods", ">an hour", "release"], rows)
 
 
 def _left_over(plan: Plan) -> Blocks:

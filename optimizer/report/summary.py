@@ -7,6 +7,22 @@ from dataclasses import dataclass
 from kubeplace.models.results import Change, Plan, Step
 from kubeplace.models.wording import counted, money, percent
 
+_HOLDERS = {
+    "Budget": "disruption budgets",
+    "ControlPlane": "the control plane",
+    "Job": "Jobs",
+    "LocalData": "pods with local data",
+    "LocalVolume": "local volumes",
+    "LoneReplica": "lone replicas",
+    "Mark": "marks on pods or nodes",
+    "MissingPods": "pods that the input lacks",
+    "NoController": "pods without a controller",
+    "Operator": "operators' pods",
+    "PoolMinimum": "pool minimums",
+    "Requests": "the requests and placement rules of pods that may move",
+    "Reserved": "reserved capacity",
+}
+
 
 @dataclass(frozen=True)
 class Summary:
@@ -36,6 +52,32 @@ class Summary:
         if self.gap == "0%":
             return f"the price is at {bound}, but fewer steps or other costs may do."
         return f"the price is {self.gap} above {bound}, which no plan can beat."
+
+    @property
+    def risks(self) -> str:
+        kinds = Counter(risk.kind for risk in self.plan.risks)
+        listed = ", ".join(f"{count:,} {kind}" for kind, count in kinds.items())
+        return f"{counted(kinds.total(), 'risk')}: {listed}"
+
+    @property
+    def advice(self) -> str | None:
+        """What holds the most money, and whether a setting would release any."""
+        plan = self.plan
+        if not plan.held_cost:
+            return None
+        first = plan.held_cost[0]
+        holder = _HOLDERS.get(first.kind, f"holds of the kind {first.kind}")
+        held = (
+            f"The most money is held by {holder}: {counted(first.nodes, 'node')},"
+            f" {money(first.price)} an hour."
+        )
+        if plan.opportunities:
+            best = plan.opportunities[0]
+            saving = f"an estimated {money(best.saving)} an hour more"
+            return f"{held} Lifting {best.kind.replace('+', ' and ')} would save {saving}."
+        if plan.opportunities is None:
+            return held
+        return f"{held} By our estimate, no setting that lifts a hold would free another node."
 
     @property
     def bind(self) -> Step | None:
@@ -80,7 +122,9 @@ class Summary:
         if not steps:
             return "No steps: no pod is touched."
         done = f"{actions_in_words(steps)} in {counted(len(waves(steps)), 'wave')}"
-        return f"{done}. It moves {self.moved}." if self.actions["move"] else f"{done}."
+        surges = sum(bool(step.surge) for step in steps)
+        by_surge = f", with {counted(surges, 'surge move')}" if surges else ""
+        return f"{done}. It moves {self.moved}{by_surge}." if self.actions["move"] else f"{done}."
 
 
 def actions_in_words(steps: Sequence[Step]) -> str:
@@ -94,6 +138,10 @@ def waves(steps: Sequence[Step]) -> dict[int, list[Step]]:
     for step in steps:
         by_wave.setdefault(step.wave, []).append(step)
     return by_wave
+
+
+def action(step: Step) -> str:
+    return f"{step.action} (surge)" if step.surge else step.action
 
 
 def why(step: Step) -> str:

@@ -53,10 +53,13 @@ class _Result(NamedTuple):
 
 
 def search(
-    rules: Rules, clock: Clock, progress: Callable[[Progress], None] | None = None
+    rules: Rules,
+    clock: Clock,
+    progress: Callable[[Progress], None] | None = None,
+    reserve: float = 0,
 ) -> Incumbent:
-    """Return in time for the plan to be described and verified before the clock runs out."""
-    return _Search(rules, clock, progress).run()
+    """Return in time for the plan to be described and verified with `reserve` seconds left."""
+    return _Search(rules, clock, progress, reserve).run()
 
 
 def _improve(seconds: float, clock: Clock, local_search: LocalSearch, worker: int) -> None:
@@ -65,9 +68,13 @@ def _improve(seconds: float, clock: Clock, local_search: LocalSearch, worker: in
 
 class _Search:
     def __init__(
-        self, rules: Rules, clock: Clock, progress: Callable[[Progress], None] | None
+        self,
+        rules: Rules,
+        clock: Clock,
+        progress: Callable[[Progress], None] | None,
+        reserve: float,
     ) -> None:
-        self.rules, self.clock, self.progress = rules, clock, progress
+        self.rules, self.clock, self.progress, self.reserve = rules, clock, progress, reserve
         self.incumbent = Incumbent(rules)
         self.evaluator, self.options = self.incumbent.evaluator, rules.options
         self.workers = usable(self.options.workers)
@@ -111,7 +118,7 @@ class _Search:
         guess = min(_SECONDS_PER_STEP * self.pods, self.clock.left * _MOST_GUESSED)
         finishing = _FINISHING * self.sequencing_seconds or guess
         output = _OUTPUT_SECONDS + _OUTPUT_POD_SECONDS * self.pods
-        finishing += min(output, self.clock.seconds * _MOST_FOR_OUTPUT)
+        finishing += min(output, self.clock.seconds * _MOST_FOR_OUTPUT) + self.reserve
         return self.clock.part(1, max(0, self.clock.left - finishing))
 
     def _solve_whole(self, share: float) -> bool:

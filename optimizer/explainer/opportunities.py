@@ -1,0 +1,223 @@
+"""What holds the money that a plan leaves, and what lifting each kind of hold would save."""
+
+import copy
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from functools import cache, partial
+
+import numpy as np
+
+from kubeplace.models.cluster import MICRO
+from kubeplace.models.placement import Placement
+from kubeplace.models.results import HeldCost, Hold, Opportunity, Plan
+from kubeplace.models.topology import Mask
+from kubeplace.optimizer.explainer.holds import holds_of_groups, holds_of_nodes, least_minimums
+from kubeplace.optimizer.node_selection.bound import Terms, covering_price
+from kubeplace.optimizer.node_selection.covering import Row
+from kubeplace.optimizer.node_selection.demand_rows import minimum_rows
+from kubeplace.optimizer.problem.clock import Clock
+from kubeplace.optimizer.problem.rules import Rules
+from kubeplace.plugins.base import Plugin
+
+_POOL_MINIMUM, _MAX_MOVES, _REQUESTS = "PoolMinimum", "MaxMoves", "Requests"
+_NEVER = ""  # stands for the kind of a hold that no setting lifts
+# Where one setting does what the holds' own advice does pod by pod.
+_FOR_ALL = {"LocalData": "set movable.localStorage, if that data may be lost"}
+_MOST_RELEASES = 3
+# Above so many nodes the linear program alone is near enough. Its seconds are counted.
+_WHOLE_NODES_UP_TO, _WHOLE_NODES_SECONDS = 40, 0.02
+# Lifting everything always saves most. It is advice only if it saves this many times the single
+# kinds' sum, so that those come to little or nothing.
+_TOGETHER = 4
+# About a dozen coverings, and no more of a run than the search can spare.
+_SECONDS, _POD_SECONDS, _MOST_OF_THE_TIME = 0.2, 3e-5, 0.06
+_SHARE_OF_THE_REST = 0.8  # the plan has still to be written
+_OUT_OF_TIME = "Time ran out before all opportunities were estimated. Raise --time-limit."
+
+Kinds = frozenset[str]
+
+
+def reserve_seconds(rules: Rules, clock: Clock) -> float:
+    """Return the time that the search has to leave for `add_opportunities`."""
+    pods = rules.cluster.size(rules.whole.groups)
+    return min(_SECONDS + _POD_SECONDS * pods, clock.seconds * _MOST_OF_THE_TIME)
+
+
+def add_opportunities(plan: Plan, rules: Rules, end: Placement, clock: Clock) -> None:
+    """Under a counted clock all are estimated, so that the result is the same in every run."""
+    if not rules.node_costs.prices:  # nodes are not removed for their price, whatever is lifted
+        return
+    if not end.price():
+        plan.opportunities = []
+        return
+    clock = clock if clock.counted else clock.part(_SHARE_OF_THE_REST)
+    found: list[Opportunity] = []
+    try:
+        _check_time(clock, 0 if clock.counted else reserve_seconds(rules, clock))
+        estimator = _Estimator(rules, end, clock)
+        plan.held_cost = estimator.held_cost()
+        for opportunity in estimator.opportunities([entry.kind for entry in plan.held_cost]):
+            found.append(opportunity)
+    except TimeoutError:
+        plan.notices.append(_OUT_OF_TIME)
+        if not found:
+            return
+    plan.opportunities = sorted(found, key=lambda entry: (-entry.saving, entry.kind))
+
+
+def _check_time(clock: Clock, seconds: float) -> None:
+    if clock.stopped() or (not clock.counted and clock.left <= seconds):
+        raise TimeoutError
+
+
+def _lifted_as(hold: Hold) -> str:
+    # The missing pods would hold their nodes just the same.
+    return hold.kind if hold.kind and hold.release and hold.kind != "MissingPods" else _NEVER
+
+
+class _Estimator:
+    def __init__(self, rules: Rules, end: Placement, clock: Clock) -> None:
+        self.rules, self.cluster, self.end, self.clock = rules, rules.cluster, end, clock
+        self.group_holds, self.node_holds = holds_of_groups(rules), holds_of_nodes(rules)
+        self.group_kinds = {g: frozenset(map(_lifted_as, h)) for g, h in self.group_holds.items()}
+        self.node_kinds = {n: frozenset(map(_lifted_as, h)) for n, h in self.node_holds.items()}
+        self.least = least_minimums(rules)
+        self.pools = [pool for pool in self.cluster.pools if pool.minimum > self.least[pool.name]]
+        # A guard that makes pods stay shows as the kind of its holds, and not under its name.
+        self.holding = frozenset(p for p, hints in rules.hints.items() if hints.stays)
+        self.guards = [p for p, h in rules.hints.items() if p.guard and not (h.stays or h.serving)]
+        self.shares = {plugin: list(hints.shares()) for plugin, hints in rules.hints.items()}
+        self.slots = {plugin: list(hints.slots()) for plugin, hints in rules.hints.items()}
+        self.price, self.mask = cache(self._price), cache(self._mask)
+        self.masks: dict[bytes, Mask] = {}
+        self.longest = 0.0  # of the coverings so far, in seconds
+
+    def held_cost(self) -> list[HeldCost]:
+        cluster, end = self.cluster, self.end
+        staying = set(end.staying(self.rules.whole.nodes))
+        nodes: dict[str, set[int]] = defaultdict(set)
+        for node, holds in self.node_holds.items():
+            for hold in holds:
+                nodes[hold.kind or "Unmodelled"].add(node)
+        for group, holds in self.group_holds.items():
+            for hold in holds if cluster.groups[group].blocks_scale_down else ():
+                nodes[hold.kind or "Unmodelled"].update(end.nodes_of[group])
+        for pool in cluster.pools:
+            if len(members := staying.intersection(pool.nodes)) <= pool.minimum:
+                nodes[_POOL_MINIMUM] |= members
+        nodes[_REQUESTS] = staying.difference(*nodes.values())
+        costs = (
+            HeldCost(kind=kind, nodes=len(held), price=cluster.prices[list(held)].sum() / MICRO)
+            for kind, held in nodes.items()
+            if held
+        )
+        return sorted(costs, key=lambda entry: (-entry.price, entry.kind))
+
+    def opportunities(self, dearest: list[str]) -> Iterator[Opportunity]:
+        """Yield each kind that saves something, and then the kinds that do so only together."""
+        sets = {*self.group_kinds.values(), *self.node_kinds.values()}
+        sets = {kinds for kinds in sets if _NEVER not in kinds}
+        sets |= {frozenset([plugin.name]) for plugin in self.guards}
+        sets |= {frozenset([_POOL_MINIMUM])} if self.pools else set()
+        sets |= {frozenset([_MAX_MOVES])} if self.rules.options.max_moves is not None else set()
+        every = frozenset[str]().union(*sets)
+        kinds = [kind for kind in dict.fromkeys([*dearest, *sorted(every)]) if kind in every]
+        if not kinds or not (together := self._saving(every)):
+            return
+        alone = 0
+        for lifted in (frozenset([kind]) for kind in kinds):
+            if lifted in sets and (saving := self._saving(lifted)):
+                alone += saving
+                yield self._describe(lifted)
+        if together > alone * _TOGETHER:
+            for kind in reversed(kinds):
+                if self._saving(every - {kind}) >= together:
+                    every -= {kind}
+            yield self._describe(every)
+
+    def _saving(self, lifted: Kinds) -> int:
+        saving = min(self.price(frozenset()), self.end.price()) - self.price(lifted)
+        # The linear program also frees parts of nodes, which nobody can remove.
+        prices = self.cluster.prices
+        return saving if 2 * saving >= prices[prices > 0].min() else 0
+
+    def _price(self, lifted: Kinds) -> int:
+        _check_time(self.clock, self.longest)
+        rules, started = self.rules, self.clock.elapsed
+        off = frozenset(plugin for plugin in self.guards if plugin.name in lifted)
+        on = [plugin for plugin in rules.plugins if plugin not in off]
+        capacities = (rules.hints[plugin].capacities for plugin in on)
+        terms = Terms(
+            pinned={group for group, kinds in self.group_kinds.items() if not kinds <= lifted},
+            kept=[node for node, kinds in self.node_kinds.items() if not kinds <= lifted],
+            mask=partial(self.mask, off | self.holding),
+            rows=self._rows(lifted),
+            shares=[self.shares[plugin] for plugin in on],
+            slots=[slots for plugin in on for slots in self.slots[plugin]],
+            capacities=[one for listed in capacities if listed for one in listed()],
+            size_rows=len(self.cluster.nodes) <= _WHOLE_NODES_UP_TO,
+            whole_nodes_up_to=_WHOLE_NODES_UP_TO,
+            whole_nodes_seconds=_WHOLE_NODES_SECONDS,
+        )
+        price = covering_price(rules, self.end, terms)
+        self.longest = max(self.longest, self.clock.elapsed - started)
+        return price
+
+    def _rows(self, lifted: Kinds) -> list[Row]:
+        cluster = copy.copy(self.cluster)
+        if _POOL_MINIMUM in lifted:
+            cluster.pools = [replace(p, minimum=self.least[p.name]) for p in cluster.pools]
+        rows, limit = minimum_rows(cluster), self.rules.options.max_moves
+        if limit is not None and _MAX_MOVES not in lifted:
+            # The pods of a node that goes have to move.
+            residents = np.array(self.rules.origin.holders, dtype=np.float64)
+            rows.append(Row(residents, residents.sum() - limit))
+        return rows
+
+    def _mask(self, off: frozenset[Plugin], group: int) -> Mask:
+        if not any(plugin.concerns(group) and plugin.mask(group) is not None for plugin in off):
+            return self.rules.mask(group)
+        masks = [mask for plugin, mask in self.rules.masks(group) if plugin not in off]
+        nodes = np.logical_and.reduce([self.cluster.index.all, *masks])
+        return self.masks.setdefault(np.packbits(nodes).tobytes(), nodes)
+
+    def _describe(self, lifted: Kinds) -> Opportunity:
+        end = self.end
+        groups = {group for group, kinds in self.group_kinds.items() if kinds <= lifted}
+        nodes = [node for node, kinds in self.node_kinds.items() if kinds <= lifted]
+        holds = [hold for group in sorted(groups) for hold in self.group_holds[group]]
+        holds += [hold for node in nodes for hold in self.node_holds[node]]
+        if _POOL_MINIMUM in lifted:
+            holds += [pool.hold for pool in self.pools]
+            nodes += [node for pool in self.pools for node in pool.nodes]
+        releases = list(_releases(holds))
+        free = [group for group in self.rules.whole.groups if group not in self.group_kinds]
+        for plugin in self.guards:
+            if plugin.name in lifted:
+                releases.append(f"--disable {plugin.name}")
+                groups.update(filter(plugin.concerns, free))
+        if _MAX_MOVES in lifted:
+            releases.append("drop --max-moves")
+            groups.update(free)
+        groups.update({group for node in nodes for group in end.groups_on[node]}.intersection(free))
+        return Opportunity(
+            kind="+".join(sorted(lifted)),
+            pods=sum(sum(end.nodes_of[group].values()) for group in groups),
+            saving=self._saving(lifted) / MICRO,
+            release="; and ".join(releases),
+            estimate=True,
+        )
+
+
+def _releases(holds: Iterable[Hold]) -> Iterator[str]:
+    by_kind: dict[str, Counter[str]] = defaultdict(Counter)
+    for hold in holds:
+        by_kind[_lifted_as(hold)][hold.release or ""] += 1
+    for kind, releases in sorted(by_kind.items()):
+        if kind in _FOR_ALL:
+            yield _FOR_ALL[kind]
+            continue
+        yield from (release for release, _ in releases.most_common(_MOST_RELEASES))
+        if (rest := len(releases) - _MOST_RELEASES) > 0:
+            yield f"{rest:,} more like it, which `explain --node` gives"
