@@ -9,6 +9,7 @@ from kubeplace.models.cluster import Cluster, Tally
 
 Cell = tuple[int, int]  # (group, node)
 Change = Mapping[Cell, int]  # replicas added, or removed if negative
+Counts = dict[int, int]  # pods by domain, without zeros
 
 
 class Scope(NamedTuple):
@@ -89,6 +90,12 @@ class Placement:
                     if domains[node] >= 0:
                         counts[domains[node]] = counts.get(domains[node], 0) + replicas
         return counts
+
+    def assuming(self, counts: dict[Tally, Counts]) -> "Placement":
+        """Return a view, only to be read, whose tallies have these counts instead of their own."""
+        view = copy.copy(self)
+        view._counts, view._watchers = counts, {}
+        return view
 
     def occupied(self, tally: Tally, scope: Scope) -> Iterable[tuple[int, int]]:
         """Return the tally's count in each domain that has any and that the scope reaches."""

@@ -27,7 +27,7 @@ class Violation(NamedTuple):
 
 
 class Links(NamedTuple):
-    """Steps may share a wave only if neither writes a key that the other reads."""
+    """Without the hint `counted`, a step shares no wave with one that writes a key it reads."""
 
     reads: Collection[Any] = ()
     writes: Collection[Any] = ()

@@ -84,10 +84,11 @@ class Hints:
     """All pods whose eviction could matter for a group on a node."""
 
     counted: Callable[[int], Sequence[Tally]] | None = None
-    """What `refusal` counts for a group that has `links`.
+    """The tallies whose `placement.counts` are all that `refusal` reads, for a group with `links`.
 
     For each tally, the worst order of a wave has to be one that fills the node's domain and empties
-    another, or one that empties the node's domain and fills the rest.
+    another, or one that empties the node's domain and fills the rest. If a pod is refused only
+    because another domain is short of pods, that domain has to admit them.
     """
 
     refusal_suffices: Callable[[int], bool] | bool = False

@@ -10,10 +10,12 @@ from kubeplace.models.cluster import Tally
 from kubeplace.models.placement import Placement
 from kubeplace.models.step import NOWHERE, Action, CompiledStep
 from kubeplace.optimizer.problem.rules import Rules
+from kubeplace.optimizer.verifier.extremes import Extremes
 from kubeplace.optimizer.verifier.steps import MALFORMED
 from kubeplace.plugins.base import Plugin
 
 _MOST_ORDERS = 2**12  # for one step, under a rule that does not say what it counts
+_MOST_OBJECTIONS = 10  # to one group under one rule, as each takes a pass over the wave
 
 
 Objection = tuple[CompiledStep, str, str]  # with the name of the rule, and the reason
@@ -34,8 +36,11 @@ def other_orders(
         for part in _parts(step):
             for key in rules.links(step.group).writes:
                 writers[key].append((step, part))
+    extremes, refused = Extremes(rules, state, wave), Counter[Hashable]()
     for step in arrivals:
         for plugin in rules.refusers(step.group):
+            if refused[step.group, plugin] == _MOST_OBJECTIONS or extremes.pass_all(step, plugin):
+                continue
             linked = {
                 part: count
                 for key in plugin.links(step.group).reads
@@ -43,6 +48,7 @@ def other_orders(
                 if (count := sizes[other] - (other is step))
             }
             if linked and (objection := _among_linked(rules, state, step, plugin, linked)):
+                refused[step.group, plugin] += 1
                 yield objection
 
 

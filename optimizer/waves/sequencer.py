@@ -1,6 +1,6 @@
 """Takes each step as soon as the twins admit it, and parks a pod to break a cycle."""
 
-from collections import Counter, defaultdict
+from collections import Counter, defaultdict, deque
 from collections.abc import Collection
 from dataclasses import replace
 from itertools import islice
@@ -12,6 +12,7 @@ from kubeplace.models.pod import Owner
 from kubeplace.models.step import NOWHERE, Action, CompiledStep
 from kubeplace.optimizer.problem.clock import Clock
 from kubeplace.optimizer.problem.rules import Rules
+from kubeplace.optimizer.waves.count_ranges import Counting
 from kubeplace.optimizer.waves.parking import rings, roomiest
 from kubeplace.optimizer.waves.steps import list_steps
 from kubeplace.optimizer.waves.wave import Wave
@@ -21,6 +22,11 @@ _RETRY_STEPS = 400  # a short plan is tried in other orders, until this many ste
 _PARKING_TRIES, _GUESSED_PARKINGS = 200, 8
 _SPARE_NODES = 6
 _LATE_STALLS = 20  # untangling more than this is given up when time is out
+_TRADES = 64  # replicas asked to trade their target with a blocked one
+# A wave of less than this share of the steps left is followed by waves that ask only the groups
+# that it moved, lest a workload that moves pod by pod take quadratic time.
+_NARROW_SHARE = 1 / 200
+_OVERTIME, _OVERTIME_SECONDS = 1.04, 2  # of the time limit, and of one attempt: past both, it stops
 
 
 class Schedule(NamedTuple):
@@ -41,21 +47,22 @@ def sequence(rules: Rules, end: Placement, clock: Clock) -> Schedule | None:
     steps = list_steps(rules, end)
     if steps is None:
         return None
-    best = _Attempt(rules, steps, clock).run()
+    counting = Counting(rules)
+    best = _Attempt(counting, steps, clock).run()
     if best.stuck:
         blocked = {id(rules.mask(step.group)): step.group for step in best.stuck}
         spare = [
             node for group in blocked.values() for node in roomiest(rules, group, _SPARE_NODES)
         ]
         best = min(
-            best, _Attempt(rules, list_steps(rules, end) or [], clock, spare).run(), key=_rank
+            best, _Attempt(counting, list_steps(rules, end) or [], clock, spare).run(), key=_rank
         )
     for seed in range(min(60, _RETRY_STEPS // max(1, len(steps)))):
         if (not best.stuck and best.moves == end.moves) or not clock.left:
             break
         rng = Random(seed)
         spare = [node for node in rules.whole.nodes if seed % 2 and rng.random() < 0.3]
-        other = _Attempt(rules, list_steps(rules, end, rng) or [], clock, spare, rng).run()
+        other = _Attempt(counting, list_steps(rules, end, rng) or [], clock, spare, rng).run()
         best = min(best, other, key=_rank)
     return best
 
@@ -72,13 +79,16 @@ class _Attempt:
 
     def __init__(
         self,
-        rules: Rules,
+        counting: Counting,
         steps: list[CompiledStep],
         clock: Clock,
         spare: Collection[int] = (),
         rng: Random | None = None,
     ) -> None:
+        rules, self.counting = counting.rules, counting
         self.clock, self.spare = clock, dict.fromkeys(spare)
+        self.waves: list[list[CompiledStep]] = []
+        self.parked: dict[CompiledStep, CompiledStep] = {}  # with the move that each delays
         self.rules, self.rng, self.groups = rules, rng, rules.cluster.groups
         self.state = rules.origin.copy()
         self.todo, self.stalls = list(steps), 0
@@ -94,14 +104,11 @@ class _Attempt:
         self.parkings_left = most if limit is None else min(most, limit - moves)
 
     def run(self) -> Schedule:
-        waves = []
+        started = self.clock.elapsed
         if self.rng:
             self.rng.shuffle(self.todo)
-        while self.todo:
-            wave = Wave(self.rules, self.state, self.allowances, self.at_once)
-            self.parked: dict[
-                CompiledStep, CompiledStep
-            ] = {}  # each parking step, and the move that it delays
+        while self.todo and not self._is_overdue(started):
+            wave = self._new_wave()
             self._survey()
             self.clock.spend(1e-4 + 5e-6 * len(self.todo))
             self._fill(wave, patient=True, sparing=True)
@@ -117,16 +124,56 @@ class _Attempt:
                 self._drain_without_surge(wave)
             if not (done := wave.close()):
                 break
-            waves.append(done)
-            finished = set(done)
-            self.todo = [step for step in self.todo if step not in finished]
+            self.waves.append(done)
             for step in done:
                 if step in self.parked:
                     self.parked[step].source = step.target
                 elif step.action is Action.EVICT and (budget := self.groups[step.group].budget):
                     self.allowances[budget] -= 1
-        moves = sum(step.moves for wave in waves for step in wave)
-        return Schedule(waves, self.state, self.todo, moves)
+            finished = set(done)
+            if len(done) < _NARROW_SHARE * len(self.todo):
+                self._follow_up(finished)
+            self.todo = [step for step in self.todo if step not in finished]
+        moves = sum(step.moves for wave in self.waves for step in wave)
+        return Schedule(self.waves, self.state, self.todo, moves)
+
+    def _is_overdue(self, started: float) -> bool:
+        clock = self.clock
+        limit = max(clock.seconds * _OVERTIME, started + _OVERTIME_SECONDS)
+        return not clock.counted and clock.elapsed > limit
+
+    def _new_wave(self) -> Wave:
+        return Wave(self.counting, self.state, self.allowances, self.at_once)
+
+    def _follow_up(self, finished: set[CompiledStep]) -> None:
+        """Add waves of these steps' groups, and their steps to the set, for a survey's work."""
+        groups, classes = {step.group for step in finished}, self.rules.node_classes
+        queues: dict[object, deque[CompiledStep]] = defaultdict(deque)
+        for step in self.todo:
+            if step.group in groups and step.arrives and step not in finished:
+                queues[step.group, classes[step.target]].append(step)
+        asked = 0
+        while asked < len(self.todo):
+            wave = self._new_wave()
+            for queue in queues.values():
+                while queue and wave.has_place_for(queue[0]):
+                    if self._has_to_wait(step := queue.popleft(), True, True):
+                        continue
+                    if wave.admits(step):
+                        self._take(step, wave)
+                    elif self._has_room(step):
+                        queue.append(step)
+                        break
+            asked += len(queues) + len(wave.steps)
+            if not (done := wave.close()):
+                break
+            self.waves.append(done)
+            finished.update(done)
+        self.clock.spend(5e-6 * asked)
+
+    def _has_room(self, step: CompiledStep) -> bool:
+        fit = self.rules.fit
+        return fit is None or not fit.refusal(self.state, step.group, step.target)
 
     def _survey(self) -> None:
         self.receiving = {step.target for step in self.todo} - {NOWHERE}
@@ -159,9 +206,12 @@ class _Attempt:
             elif self._has_to_wait(step, patient, sparing):
                 continue
             elif wave.admits(step) or (not patient and self._repair(step, wave)):
-                wave.take(step)
-                if step.source in self.receiving:
-                    self._reserve(step, -1)
+                self._take(step, wave)
+
+    def _take(self, step: CompiledStep, wave: Wave) -> None:
+        wave.take(step)
+        if step.source in self.receiving:
+            self._reserve(step, -1)
 
     def _has_to_wait(self, step: CompiledStep, patient: bool, sparing: bool) -> bool:
         if step.action is Action.BIND and step.group in self.awaiting:
@@ -194,7 +244,7 @@ class _Attempt:
 
     def _repair(self, step: CompiledStep, wave: Wave) -> bool:
         """Trade targets with another replica, if that lets this one go now."""
-        for sibling in self.siblings.get(step.group, ()):
+        for sibling in islice(self.siblings.get(step.group, ()), _TRADES):
             if sibling.target != step.target and sibling not in wave.steps:
                 traded = replace(step, target=sibling.target)
                 if (

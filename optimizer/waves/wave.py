@@ -6,27 +6,34 @@ from collections.abc import Hashable, Mapping
 from kubeplace.models.placement import Placement
 from kubeplace.models.pod import Owner
 from kubeplace.models.step import Action, CompiledStep
-from kubeplace.optimizer.problem.rules import Rules
+from kubeplace.optimizer.waves.count_ranges import Counting, CountRanges
 
 
 class Wave:
-    """While it is open, `state` has its arrivals but not its departures: the worst order."""
+    """While it is open, `state` has its arrivals but not its departures.
+
+    That is the worst order for most rules. Those that count pods are asked at the counts' extremes.
+    """
 
     def __init__(
         self,
-        rules: Rules,
+        counting: Counting,
         state: Placement,
         allowances: Mapping[str, int],
         at_once: Mapping[Owner | None, int],
     ) -> None:
-        self.rules, self.state = rules, state
-        self.steps: list[CompiledStep] = []
+        rules = counting.rules
+        self.rules, self.state, self._counting = rules, state, counting
+        self._ranges = CountRanges(counting, state)
+        self.steps: dict[CompiledStep, None] = {}  # an ordered set
         self._allowances, self._at_once = allowances, at_once
         self._budgets: Counter[str] = Counter()
         self._workloads: Counter[Owner | None] = Counter()
         self._reads: set[Hashable] = set()
         self._writes: set[Hashable] = set()
         self._closed: set[int] = set()
+        self._written: set[Hashable] = set()  # all links, for steps to a node with nominees
+        self._read_beside_nominees: set[Hashable] = set()
         self._evicted = state.victims() if rules.serving else {}
         self._down: dict[tuple[int, ...], list[Action]] = {}  # by the groups that serve together
 
@@ -38,8 +45,10 @@ class Wave:
             return False
         if step.moves and self._workloads[group.workload] >= self._at_once[group.workload]:
             return False
-        reads, writes = self.rules.links(step.group)
+        reads, writes = self._counting.other_links(step.group)
         unlinked = self._writes.isdisjoint(reads) and self._reads.isdisjoint(writes)
+        if self._read_beside_nominees:
+            unlinked &= self._read_beside_nominees.isdisjoint(self.rules.links(step.group).writes)
         return unlinked and not self._interrupts(step)
 
     def _interrupts(self, step: CompiledStep) -> bool:
@@ -53,12 +62,26 @@ class Wave:
         return evicted + len(down) >= self.rules.cluster.size(serving)
 
     def admits(self, step: CompiledStep) -> bool:
-        return step.target not in self._closed and self.rules.admits_step(self.state, step)
+        if step.target in self._closed:
+            return False
+        # The ranges know nothing of nominees, so beside them no other step may change a count.
+        nominees = step.target in self.rules.cluster.nominated
+        linked = nominees and not self._written.isdisjoint(self.rules.links(step.group).reads)
+        return not linked and self._passes(step)
+
+    def _passes(self, step: CompiledStep) -> bool:
+        rules = self.rules
+        if step.target in rules.cluster.nominated or not (affected := self._ranges.affected(step)):
+            return rules.admits_step(self.state, step)
+        others = [plugin for plugin in rules.refusers(step.group) if plugin not in affected]
+        return not rules.step_refusals(self.state, step, others) and all(
+            self._ranges.admits(step, plugin) for plugin in affected
+        )
 
     def take(self, step: CompiledStep) -> None:
         cluster = self.rules.cluster
         group = cluster.groups[step.group]
-        self.steps.append(step)
+        self.steps[step] = None
         if step.disrupts and (serving := self.rules.serving.get(step.group)):
             self._down.setdefault(serving, []).append(step.action)
         if step.leaves:
@@ -67,23 +90,30 @@ class Wave:
         elif (nominated := group.pods[0].nominated_node) in cluster.node_number:
             # Its room there is reserved until this step has run, which may be last.
             self._closed.add(cluster.node_number[nominated])
-        if step.arrives:
-            self.state.add(step.group, step.target)
-        reads, writes = self.rules.links(step.group)
+        self._begin(step, 1)
+        if cluster.nominated:
+            self._written.update(self.rules.links(step.group).writes)
+            if step.target in cluster.nominated:
+                self._read_beside_nominees.update(self.rules.links(step.group).reads)
+        reads, writes = self._counting.other_links(step.group)
         self._reads.update(reads)
         self._writes.update(writes)
 
+    def _begin(self, step: CompiledStep, sign: int) -> None:
+        self._ranges.add(step, sign)
+        if step.arrives:
+            self.state.add(step.group, step.target, sign)
+
     def close(self) -> list[CompiledStep]:
         """Carry the departures out, and return the steps that were done."""
-        self._closed.clear()
         done = []
-        # A later arrival can bar an earlier one, under a rule that is not mutual.
+        # A later step can bar an earlier one. Leaving a step out only narrows the ranges.
         for step in self.steps:
             if step.arrives and len(self.steps) > 1:
-                self.state.add(step.group, step.target, -1)
-                if not self.admits(step):
+                self._begin(step, -1)
+                if not self._passes(step):
                     continue
-                self.state.add(step.group, step.target)
+                self._begin(step, 1)
             done.append(step)
         for step in done:
             if step.leaves:

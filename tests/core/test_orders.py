@@ -13,6 +13,7 @@ from tests import builders as b
 from tests.core.replaying import change, refused
 from tests.core.test_verify import bind, faults
 from tests.random_clusters import FEATURES, random_cluster
+from tests.search.test_shared_waves import crowd, zoned
 
 LINKED = {"pending", "nominated", "priorities", "broken", "spread", "affinity", "spot"}
 
@@ -37,7 +38,7 @@ def verdicts(seed):
     rng = random.Random(seed)
     features = FEATURES - {"budgets"} if seed % 3 == 0 else LINKED
     objects = random_cluster(seed, features, workloads=(2, 3), replicas=(2, 5), density=0.4)
-    rules = b.compiled(objects, enable=["SocketQuadPlugin"])
+    rules = b.compiled(objects, enable=["SocketQuadPlugin"], policy="dense")
     for size in (2, 2, 3, 3, 4):
         steps = random_wave(rules, rng, size)
         safe = not any(refused(rules, rules.origin, order) for order in permutations(steps))
@@ -52,6 +53,33 @@ def test_a_wave_is_accepted_exactly_if_every_order_passes():
             assert safe == accepted, seed
             seen[safe] += 1
     assert min(seen[True], seen[False]) > 60
+
+
+def test_moves_within_and_between_zones_are_judged_as_all_their_orders():
+    seen = Counter()
+    for seed in range(50):
+        rules = b.compiled(crowd(seed)[0], policy="dense")
+        steps = random_wave(rules, random.Random(seed), 4)
+        safe = not any(refused(rules, rules.origin, order) for order in permutations(steps))
+        found = verify_plan(rules, Plan(steps=steps)).faults
+        assert safe == (not any(fault.step for fault in found)), seed
+        seen[safe] += 1
+    assert min(seen[True], seen[False]) > 8
+
+
+@pytest.mark.parametrize("crossing", [False, True])
+def test_moves_between_zones_spoil_a_large_wave_within_them(crossing):
+    hosts = [f"{zone}0" for zone in "abc"] * 50 + ["a0"]
+    pods = b.replicas("x", hosts, topologySpreadConstraints=[b.spread("x")])
+    targets = {index: f"{host[0]}1" for index, host in enumerate(hosts[:30])}
+    if crossing:  # they pass in this order only
+        targets |= {30: "b1", 31: "c1"}
+    steps = [
+        Step(wave=1, action="move", pod=f"default/x-{index}", from_=hosts[index], to=target)
+        for index, target in targets.items()
+    ]
+    found = verify_plan(b.compiled([*zoned(2), *pods], policy="dense"), Plan(steps=steps)).faults
+    assert {fault.plugin for fault in found} == ({"PodTopologySpread"} if crossing else set())
 
 
 class Level(Plugin):
