@@ -91,6 +91,9 @@ class Hints:
     because another domain is short of pods, that domain has to admit them.
     """
 
+    partners: Mapping[int, Collection[int]] = field(default_factory=dict)
+    """By group, the groups of which one pod has to run on the same node as each of its own."""
+
     refusal_suffices: Callable[[int], bool] | bool = False
     """No move of the group that passes `refusal` can add a violation."""
 

@@ -62,6 +62,7 @@ class Rules:
         self._may_evict = [hints.may_evict for hints in self.hints.values() if hints.may_evict]
         self.stays = {g: hold for h in self.hints.values() for g, hold in h.stays.items()}
         self.serving = {g: tuple(s) for h in self.hints.values() for s in h.serving for g in s}
+        self.partners = {g: of for h in self.hints.values() for g, of in h.partners.items()}
         self.room: list[list[int]] = cluster.room.tolist()
         self.checkers = [plugin for plugin in self.plugins if overrides(plugin, "violations")]
         self._masks: dict[bytes, Mask] = {}

@@ -15,6 +15,7 @@ from kubeplace.optimizer.problem.clock import Clock
 from kubeplace.optimizer.problem.objective import Evaluator, Score
 from kubeplace.optimizer.problem.rules import UNIT
 from kubeplace.optimizer.search import greedy, neighbourhoods
+from kubeplace.optimizer.search.bundles import BundleArrays
 from kubeplace.optimizer.search.consolidate import Consolidator, StepSizes
 from kubeplace.optimizer.search.move_check import MoveCheck
 from kubeplace.optimizer.search.neighbourhoods import Neighbourhood, PlacementView
@@ -73,9 +74,16 @@ class LocalSearch:
             )
         return self._arrays
 
+    def _bundled(self) -> PodArrays:
+        """Return arrays in which pods that need each other move as one. They serve one method."""
+        if not self.rules.partners:
+            return self.arrays
+        self._arrays, log = None, self.changes.append
+        return BundleArrays(self.evaluator, self.move_check, self.placement, log, self.rng)
+
     @property
     def consolidator(self) -> Consolidator:
-        return Consolidator(self.arrays, self.memory.step_sizes, self.rng)
+        return Consolidator(self._bundled(), self.memory.step_sizes, self.rng)
 
     def score(self) -> Score:
         score = self.evaluator.score(self.placement)
@@ -91,7 +99,7 @@ class LocalSearch:
             )
             greedy.fill(self.arrays, clock.part(_FILL))
             if not rebuilt and self.rules.node_costs.prices:
-                greedy.vacate(self.arrays, clock.part(_VACATE))
+                greedy.vacate(self._bundled(), clock.part(_VACATE))
 
     def improve(self, seconds: float, clock: Clock) -> None:
         """Start methods for so many seconds. One that is under way may use the rest of `clock`."""
@@ -151,7 +159,7 @@ class LocalSearch:
         greedy.refine(self.arrays, self.rng, self._short(clock))
 
     def _vacate(self, clock: Clock) -> None:
-        greedy.vacate(self.arrays, self._short(clock))
+        greedy.vacate(self._bundled(), self._short(clock))
 
     def _rebuild(self, clock: Clock) -> None:
         self.consolidator.rebuild(float(self.rng.choice(_PADDINGS)), clock)

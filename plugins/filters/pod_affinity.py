@@ -124,8 +124,18 @@ class PodAffinity(Plugin):
                         leeway=count if placement.removed(partners) else 0,
                     )
 
+    def partners(self) -> dict[int, frozenset[int]]:
+        return {
+            group: tally.groups
+            for rule in self.rules
+            for tally in rule.partners
+            if len(tally.topology.members) == np.count_nonzero(tally.topology.labelled)
+            for group in rule.owners.groups
+        }
+
     def hints(self) -> Hints:
         return Hints(
+            partners=self.partners(),
             blockers=self.blockers,
             counted=self.counted,
             refusal_suffices=lambda group: group not in self.wanted_by,
