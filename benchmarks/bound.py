@@ -1,11 +1,48 @@
-"""The linear bound, by which every cost is measured."""
+"""The linear bound, by which every cost is measured, and a tighter one for small pools."""
 
 import numpy as np
 from ortools.linear_solver import pywraplp
 
+_WHOLE_MILLISECONDS = 2000  # for each pool; the bound holds wherever the solver stops
+
 
 def linear_bound(problem):
     return float(cheapest_choice(problem) @ problem.prices)
+
+
+def whole_bound(problem):
+    """Return a tighter bound: whole nodes, enough of them for pods that keep apart, and room in
+    each zone and on demand for the pods that spread rules and spot shares put there."""
+    return sum(_whole_pool_bound(problem, pods) for pods in _pools(problem))
+
+
+def _whole_pool_bound(problem, pods):
+    allowed, solver = pods[0].app.allowed, pywraplp.Solver.CreateSolver("SCIP")
+    pinned = {pod.node for pod in pods if pod.app.pinned}
+    chosen = {n: solver.IntVar(int(n in pinned), 1, "") for n in np.flatnonzero(allowed).tolist()}
+    replicas = {}
+    for pod in pods:
+        replicas.setdefault(pod.app, []).append(pod)
+    parts = [(allowed, {app: len(own) for app, own in replicas.items()})]
+    if set(problem.zone[allowed]) == set(range(problem.zones)):
+        even = {app: len(own) // problem.zones for app, own in replicas.items() if app.spread}
+        parts += [(allowed & (problem.zone == zone), even) for zone in range(problem.zones)]
+    shared = (app for app in replicas if app.spot_target is not None)
+    parts.append((allowed & ~problem.spot, {a: len(replicas[a]) - a.spot_target for a in shared}))
+    for nodes, counts in parts:
+        nodes = np.flatnonzero(nodes).tolist()
+        apart = max((count for app, count in counts.items() if app.one_per_node), default=0)
+        solver.Add(solver.Sum(chosen[node] for node in nodes) >= apart)
+        totals = sum((count * replicas[app][0].request for app, count in counts.items()), 0)
+        for resource, total in enumerate(totals) if counts else ():
+            if total:
+                shares = (problem.room[:, resource] / total).tolist()
+                solver.Add(solver.Sum(chosen[node] * shares[node] for node in nodes) >= 1)
+    solver.Minimize(solver.Sum(x * float(problem.prices[node]) for node, x in chosen.items()))
+    solver.SetTimeLimit(_WHOLE_MILLISECONDS)
+    if solver.Solve() not in (solver.OPTIMAL, solver.FEASIBLE):
+        raise ValueError(f"the nodes that {pods[0].key} may use cannot hold their pods")
+    return solver.Objective().BestBound()
 
 
 def cheapest_choice(problem, padding=0):
@@ -13,12 +50,16 @@ def cheapest_choice(problem, padding=0):
 
     It is taken pool by pool, pending pods count, and nodes with pinned pods are fully chosen.
     """
+    return sum(_pool_choice(problem, pods, 1 + padding) for pods in _pools(problem))
+
+
+def _pools(problem):
     pools = {}
     for app, pods in problem.replicas().items():
         pools.setdefault(app.allowed.tobytes(), []).extend(pods)
     if (sum(pods[0].app.allowed.astype(int) for pods in pools.values()) > 1).any():
         raise ValueError("two pools share a node, so their bounds cannot be added")
-    return sum(_pool_choice(problem, pods, 1 + padding) for pods in pools.values())
+    return pools.values()
 
 
 def _pool_choice(problem, pods, factor):

@@ -41,7 +41,7 @@ def _stages(path, assignment, meter):
     figures = {}
 
     def run(stage, work):
-        # As in `plan`, the collector does not scan what earlier stages left.
+        # As on the command line, the collector does not scan what earlier stages left.
         gc.collect()
         gc.freeze()
         result, figures[stage] = meter(work)

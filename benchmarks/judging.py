@@ -7,7 +7,7 @@ from kubeplace.optimizer.verifier.verifier import end_state_faults
 
 
 def compiled(cluster, **options):
-    call = Call.start("plan", options)
+    call = Call.start("plan", {"policy": "dense"} | options)
     return call.rules(call.snapshot(cluster))
 
 

@@ -1,7 +1,8 @@
 """A generated cluster as plain numbers, for the linear bound and the peers.
 
 It is read from the raw objects with none of kubeplace's code, so that a fault there cannot flatter
-a result. It knows only the rules that tests/tools/make_cluster.py and convert.py write.
+a result. It knows only the rules that tests/tools/make_cluster.py,
+ make_shapes.py and convert.py write.
 """
 
 from collections import Counter
@@ -11,8 +12,10 @@ from functools import cache
 import numpy as np
 from kubernetes.utils import parse_quantity
 
-from tests.tools.make_cluster import ZONE
+from tests.tools.make_cluster import HOST, ZONE
 
+# On each node: make_shapes.py's attachments, and the defaults of two plugins.
+LIMITS = {"volumes": "25", "tracked": "4", "mbps": "1000"}
 Assignment = dict[str, str | None]  # each pod's node, by namespace/name
 
 
@@ -26,6 +29,7 @@ class App:
     spread: bool  # over all zones, with a skew of at most 1
     pinned: bool
     spot_target: int | None
+    near: tuple[str, bool] | None  # the app that it needs beside it, and whether on its very node
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +38,7 @@ class Pod:
     app: App
     request: np.ndarray
     node: int | None
+    zonal: bool  # its volumes keep it in its zone
 
 
 def key_of(item):
@@ -51,7 +56,25 @@ def _amount(resource, quantity):
 
 def _requests(pod):
     (container,) = pod["spec"]["containers"]
-    return container["resources"]["requests"] | {"pods": "1"}
+    meta, volumes = pod["metadata"], pod["spec"].get("volumes", ())
+    further = {
+        "volumes": len(volumes),
+        "tracked": int("category" in meta.get("labels", ())),
+        "mbps": int(meta.get("annotations", {}).get("example.com/mbps", 0)),
+    }
+    further = {name: str(amount) for name, amount in further.items() if amount}
+    return container["resources"]["requests"] | {"pods": "1"} | further
+
+
+def _required(spec, kind):
+    rules = spec.get("affinity", {}).get(kind, {})
+    return rules.get("requiredDuringSchedulingIgnoredDuringExecution", [])
+
+
+def _near(spec):
+    for term in _required(spec, "podAffinity"):
+        return term["labelSelector"]["matchLabels"]["app"], term["topologyKey"] != ZONE
+    return None
 
 
 def _app_name(pod):
@@ -72,7 +95,9 @@ class Problem:
             [m["labels"].get("karpenter.sh/capacity-type") == "spot" for m in metas]
         )
         self.resources = sorted({name for pod in pods for name in _requests(pod)})
-        self.room = np.array([self._vector(node["status"]["allocatable"]) for node in self._nodes])
+        self.room = np.array(
+            [self._vector(LIMITS | node["status"]["allocatable"]) for node in self._nodes]
+        )
         self._masks, self.pods = {}, []
 
         number = {name: index for index, name in enumerate(self.names)}
@@ -90,15 +115,20 @@ class Problem:
                 self.room[node] -= request
                 continue
             if name not in apps:
+                rules = spec.get("topologySpreadConstraints", ())
+                spread = {
+                    r["topologyKey"] for r in rules if r["whenUnsatisfiable"] == "DoNotSchedule"
+                }
                 apps[name] = App(
                     name,
                     allowed=self._allowed(spec),
-                    one_per_node="affinity" in spec,
-                    spread="topologySpreadConstraints" in spec,
+                    one_per_node=bool(_required(spec, "podAntiAffinity")) or HOST in spread,
+                    spread=ZONE in spread,
+                    near=_near(spec),
                     pinned="karpenter.sh/do-not-disrupt" in meta.get("annotations", {}),
                     spot_target=spot_targets.get(name),
                 )
-            self.pods.append(Pod(key_of(pod), apps[name], request, node))
+            self.pods.append(Pod(key_of(pod), apps[name], request, node, "volumes" in spec))
 
     def _vector(self, amounts):
         return np.array([_amount(name, amounts.get(name, "0")) for name in self.resources])

@@ -20,7 +20,7 @@ ROOT = Path(__file__).resolve().parents[1]
 _SAMPLE_SECONDS = 0.25
 
 
-def run_plan(items, seed, limit, *, priced=True, workers=None, **rules):
+def run_plan(items, seed, limit, *, priced=True, workers=None, policy="dense", **rules):
     """Return the plan and its figures. `rules` are the options that `verify` takes too."""
     cluster, curve = load(items), []
     started = time.perf_counter()
@@ -29,6 +29,7 @@ def run_plan(items, seed, limit, *, priced=True, workers=None, **rules):
         time_limit=limit,
         seed=seed,
         workers=workers,
+        policy=policy,
         progress=lambda best: curve.append([round(time.perf_counter() - started, 2), best.cost]),
         **rules,
     )
@@ -43,6 +44,7 @@ def _figures(items, cluster, result, priced, **rules):
         "nodes": len(cluster.nodes),
         "pods": result.pods,
         "moves": len(moves),
+        "waves": len({step.wave for step in result.steps}),
         "moved": len(set(moves)),
         "bound_pods": sum(step.action == "bind" for step in result.steps),
         "unplaced": len(result.unplaced),
@@ -72,7 +74,7 @@ def run_command(items, seed, limit, *, priced=True):
     with as_file(items) as path:
         output, watch = path.with_name("plan.json"), path.with_name("stopwatch.json")
         command = [sys.executable, "-m", "benchmarks.stopwatch", watch, "plan", path, "-o", "json"]
-        command += ["--time-limit", str(limit), "--seed", str(seed)]
+        command += ["--time-limit", str(limit), "--seed", str(seed), "--policy", "dense"]
         started, peak = time.perf_counter(), 0
         with output.open("wb") as out, psutil.Popen(command, stdout=out, cwd=ROOT) as process:
             while process.poll() is None:

@@ -59,6 +59,10 @@ class _State:
         self.sized = [r for r, name in enumerate(problem.resources) if name != "pods"]
         self.in_use = np.zeros(len(problem.names), dtype=bool)
         self.on, self.nodes_of = defaultdict(list), defaultdict(list)
+        self.apps, self.followers = {p.app.name: p.app for p in problem.pods}, defaultdict(list)
+        for app in self.apps.values():
+            if app.near:
+                self.followers[app.near[0]].append(app)
         self.node_of = dict.fromkeys(problem.pods)
         for pod in problem.pods:
             if pod.node is not None:
@@ -99,6 +103,10 @@ class _State:
         if app.spread:
             counts = np.bincount(problem.zone[others], minlength=problem.zones)
             fits &= (counts == counts.min())[problem.zone]
+        if pod.zonal:
+            fits &= problem.zone == problem.zone[pod.node]
+        if app.near:
+            fits &= self._near(app)
         if app.spot_target is not None:
             most = max(app.spot_target, self.on_spot_at_first.get(app, 0))
             if problem.spot[others].sum() >= most:
@@ -110,16 +118,30 @@ class _State:
         self._put(pod, int(nodes[best]))
         return True
 
+    def _near(self, app):
+        """Return the nodes on which the app's required affinity is met."""
+        name, on_its_node = app.near
+        hosts, zone = self.nodes_of[self.apps[name]], self.problem.zone
+        return np.isin(np.arange(len(zone)), hosts) if on_its_node else np.isin(zone, zone[hosts])
+
+    def _strands_a_partner(self, pods):
+        followers = {app for pod in pods for app in self.followers[pod.app.name]}
+        return not all(self._near(app)[self.nodes_of[app]].all() for app in followers)
+
+    def _depth(self, app):
+        return 1 + self._depth(self.apps[app.near[0]]) if app.near else 0
+
     def empty(self, node):
         """Move all of the node's pods, or none."""
-        pods = self.largest_first(self.on[node])
+        pods = sorted(self.largest_first(self.on[node]), key=lambda pod: self._depth(pod.app))
         if any(pod.app.pinned for pod in pods):
             return False
         self.in_use[node] = False
         for done, pod in enumerate(pods):
             self._take(pod)
-            if not self.place(pod, self.in_use):
-                for moved in pods[:done]:
+            placed = self.place(pod, self.in_use)
+            if not placed or (pod is pods[-1] and self._strands_a_partner(pods)):
+                for moved in pods[: done + placed]:
                     self._take(moved)
                 for moved in pods[: done + 1]:
                     self._put(moved, node)

@@ -82,6 +82,11 @@ def lifted(objects, pod):
     return objects, fresh
 
 
+def renamed(pod):
+    """Return the old pod of a surge, whose replacement takes over its name in a plan."""
+    return pod | {"metadata": pod["metadata"] | {"name": f"{pod['metadata']['name']}-old"}}
+
+
 def running_on(pod, node):
     status = {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}
     return pod | {"spec": pod["spec"] | {"nodeName": node}, "status": status}
@@ -134,10 +139,12 @@ class Round:
         """The scheduler has to accept each step at its turn."""
         self.counts["plans"] += bool(steps)
         for step in steps:
-            objects, pod = lifted(objects, pods_of(objects)[step.pod])
-            self.counts[step.action] += 1
+            old = pods_of(objects)[step.pod]
+            objects, pod = lifted(objects, old)
+            self.counts["surge" if step.surge else step.action] += 1
             if step.to:
-                verdict = self.scheduler_says(objects, pod, {step.to}.issubset)
+                beside = [renamed(old)] if step.surge else []
+                verdict = self.scheduler_says(objects + beside, pod, {step.to}.issubset)
                 if step.to not in verdict.nodes:
                     self.faults.append(f"{label}: refused {step}: {verdict.message}")
                 objects.append(running_on(pod, step.to))

@@ -3,6 +3,7 @@
 import pytest
 
 from kubeplace.models.node import Taint
+from kubeplace.optimizer import Step
 from kubeplace.optimizer.problem.rules import Rules
 from kubeplace.plugins.filters import node_ports
 from kubeplace.plugins.filters.node_volume_limits import NodeVolumeLimits
@@ -12,6 +13,7 @@ from kubeplace.plugins.filters.volume_binding import VolumeBinding
 from kubeplace.plugins.registry import FILTERS
 from tests import builders as b
 from tests.differential.rounds import Round, agreement, cluster_for, key_of, our_answer
+from tests.random_clusters import random_cluster
 from tests.tools.oracle import Oracle
 
 SEEDS = range(39)
@@ -68,6 +70,25 @@ def test_the_scheduler_accepts_every_step(oracle):
         trial.preempt(f"seed {seed}", objects, iterations=20)
     assert trial.faults == []
     assert all(trial.counts[kind] for kind in ("move", "bind", "evict", "preemptions"))
+
+
+def test_the_scheduler_accepts_every_replacement_beside_its_old_pod(oracle):
+    trial, features = Round(oracle), {"spread", "affinity", "anti-affinity", "ports", "budgets"}
+    for seed in range(12):
+        objects = random_cluster(seed, features, replicas=(1, 2), density=0.5)
+        trial.plan(f"seed {seed}", objects, iterations=20)
+    assert trial.faults == []
+    assert trial.counts["surge"] >= 10
+
+
+def test_a_surge_that_forgets_its_old_pod_is_refused(oracle):
+    apart = b.affinity("podAntiAffinity", b.term("api", b.ZONE))
+    objects = [b.node("a1", zone="a"), b.node("a2", zone="a"), b.pod("api-0", "a1", affinity=apart)]
+    step = Step(wave=1, action="move", pod="default/api-0", from_="a1", to="a2")
+    trial = Round(oracle)
+    trial.replay("plain", objects, [step])
+    trial.replay("surge", objects, [step.model_copy(update={"surge": True})])
+    assert [fault.partition(":")[0] for fault in trial.faults] == ["surge"]
 
 
 def _tolerates_any_value(self, tolerations):
