@@ -33,6 +33,7 @@ _BASE_NODES, _NODES, _GROUPS = 2, 3, 24
 _GROWTH, _DECLINE, _SIZES = 1.05, 0.93, (0.4, 3)
 _CALL_SECONDS, _GROUP_SECONDS, _CELL_SECONDS = 0.002, 2e-6, 5e-5  # for a counted clock
 _HIGHER_TIER_GAIN = 1e3  # what a gain in tiers 1 to 4 is worth, in money, when time is shared out
+_COMPONENT_POWER = 0.8  # large components are drawn more often, but small ones get their turn
 
 Method = Callable[[Clock], object]
 
@@ -41,7 +42,7 @@ Method = Callable[[Clock], object]
 class Memory:
     """What a worker hands on to the next round."""
 
-    step_sizes: StepSizes = field(default_factory=StepSizes)
+    step_sizes: dict[int | None, StepSizes] = field(default_factory=dict)  # by component
     selection: OperatorSelection = field(default_factory=OperatorSelection)
     size: float = 1  # of neighbourhoods; it shrinks while their models go unproven
 
@@ -61,6 +62,7 @@ class LocalSearch:
         self.placement, self.memory, self.rng = placement, memory, rng
         self.changes: list[Change] = []
         self._arrays: PodArrays | None = None
+        self._component: int | None = None  # that of the arrays; None for all pods
         groups = self.groups = self.rules.cluster.groups
         self._any_movable = any(group.movable and group.blocks_scale_down for group in groups)
         victims = (number for number, group in enumerate(groups) if group.evictable)
@@ -68,9 +70,16 @@ class LocalSearch:
 
     @property
     def arrays(self) -> PodArrays:
-        if self._arrays is None:
+        return self._arrays_of(None)
+
+    def _arrays_of(self, component: int | None) -> PodArrays:
+        if len(self.move_check.components) < 2:
+            component = None
+        if self._arrays is None or component != self._component:
+            groups = None if component is None else self.move_check.components[component].groups
+            self._component = component
             self._arrays = PodArrays(
-                self.evaluator, self.move_check, self.placement, self.changes.append
+                self.evaluator, self.move_check, self.placement, self.changes.append, groups=groups
             )
         return self._arrays
 
@@ -81,9 +90,15 @@ class LocalSearch:
         self._arrays, log = None, self.changes.append
         return BundleArrays(self.evaluator, self.move_check, self.placement, log, self.rng)
 
-    @property
-    def consolidator(self) -> Consolidator:
-        return Consolidator(self._bundled(), self.memory.step_sizes, self.rng)
+    def _consolidator(self, component: int | None) -> Consolidator:
+        arrays = self._bundled() if self.rules.partners else self._arrays_of(component)
+        step_sizes = self.memory.step_sizes.setdefault(self._component, StepSizes())
+        return Consolidator(arrays, step_sizes, self.rng)
+
+    def _any_component(self) -> int | None:
+        odds = np.array([one.nodes - 1 for one in self.move_check.components]) ** _COMPONENT_POWER
+        several = len(odds) > 1 and odds.any()
+        return int(self.rng.choice(len(odds), p=odds / odds.sum())) if several else None
 
     def score(self) -> Score:
         score = self.evaluator.score(self.placement)
@@ -94,12 +109,20 @@ class LocalSearch:
         """Get a first good placement. With no `padding`, only by emptying node after node."""
         if self._any_movable:
             greedy.mend(self.arrays, clock.part(_MEND))
-            rebuilt = padding is not None and self.consolidator.rebuild(
-                padding, clock.part(_REBUILD)
-            )
+            rebuilt = padding is not None and self._rebuild_each(padding, clock.part(_REBUILD))
             greedy.fill(self.arrays, clock.part(_FILL))
             if not rebuilt and self.rules.node_costs.prices:
                 greedy.vacate(self._bundled(), clock.part(_VACATE))
+
+    def _rebuild_each(self, padding: float, clock: Clock) -> bool:
+        """Return whether every component took up its new choice of nodes."""
+        sizes = [component.nodes for component in self.move_check.components]
+        rebuilt = [
+            self._consolidator(number).rebuild(padding, clock.part(size / sum(sizes[number:])))
+            for number, size in enumerate(sizes)
+            if clock.left
+        ]
+        return sum(rebuilt) == len(sizes)
 
     def improve(self, seconds: float, clock: Clock) -> None:
         """Start methods for so many seconds. One that is under way may use the rest of `clock`."""
@@ -135,7 +158,7 @@ class LocalSearch:
             "place": (4 * (unassigned and movable), self._place),
             "preempt": (2 * bool(self._preemptors()), self._preempt),
             "unassigned": (1 * unassigned, partial(self._solve, neighbourhoods.around_unassigned)),
-            "tighten": ((0.5 if limited else 8) * priced, lambda c: self.consolidator.tighten(c)),
+            "tighten": ((0.5 if limited else 8) * priced, self._tighten),
             "refine": (2 * (movable and costly), self._refine),
             "vacate": (0.2 * priced, self._vacate),
             "rebuild": ((4 if limited else 0.1) * priced, self._rebuild),
@@ -153,7 +176,10 @@ class LocalSearch:
 
     def _place(self, clock: Clock) -> None:
         greedy.fill(self.arrays, self._short(clock))
-        self.consolidator.place_more(clock)
+        self._consolidator(None).place_more(clock)
+
+    def _tighten(self, clock: Clock) -> None:
+        self._consolidator(self._any_component()).tighten(clock)
 
     def _refine(self, clock: Clock) -> None:
         greedy.refine(self.arrays, self.rng, self._short(clock))
@@ -162,7 +188,7 @@ class LocalSearch:
         greedy.vacate(self._bundled(), self._short(clock))
 
     def _rebuild(self, clock: Clock) -> None:
-        self.consolidator.rebuild(float(self.rng.choice(_PADDINGS)), clock)
+        self._consolidator(self._any_component()).rebuild(float(self.rng.choice(_PADDINGS)), clock)
 
     def _preemptors(self) -> list[int]:
         return [

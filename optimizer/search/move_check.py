@@ -9,6 +9,7 @@ import numpy as np
 from kubeplace.models.placement import Cell, Placement, Scope
 from kubeplace.models.step import NOWHERE, CompiledStep
 from kubeplace.optimizer.problem.rules import UNIT, Rules
+from kubeplace.optimizer.search.components import components
 from kubeplace.optimizer.waves.deadlocks import groups_without_spare_node
 from kubeplace.plugins.base import Plugin
 
@@ -32,6 +33,7 @@ class MoveCheck:
         self.yielding = False  # whether a violation may grow as far as its leeway
         self.concerned = cache(self._concerned)
         self.has_no_spare_node = groups_without_spare_node(rules)
+        self.components = components(rules)
         # Rules that count by domain treat the nodes of one kind alike.
         kinds: dict[object, int] = {}
         numbers = [kinds.setdefault(domains, len(kinds)) for domains in rules.node_classes]

@@ -33,11 +33,13 @@ class PodArrays:
         placement: Placement,
         on_commit: Callable[[Change], None],
         with_pinned: bool = False,
+        groups: Sequence[int] | None = None,
     ) -> None:
+        """With `groups`, the pods of all others stay where they are."""
         self.evaluator, self.move_check, self.placement = evaluator, move_check, placement
         self.rules, self.cluster = evaluator.rules, evaluator.rules.cluster
         self.nodes = len(self.cluster.nodes)
-        self._list_items(with_pinned)
+        self._list_items(with_pinned, groups or range(len(self.cluster.groups)))
         self._measure()
         self._index_masks()
         self.move_cost = self.rules.move_cost / UNIT
@@ -51,9 +53,10 @@ class PodArrays:
         ]
         self._start: dict[int, int] = {}  # where each item that has moved was at the last commit
 
-    def _list_items(self, with_pinned: bool) -> None:
+    def _list_items(self, with_pinned: bool, groups: Sequence[int]) -> None:
         placement, rows = self.placement, []
-        for number, group in enumerate(self.cluster.groups):
+        for number in groups:
+            group = self.cluster.groups[number]
             movable = not self.rules.hold(number) or (with_pinned and not group.pending)
             if movable and group.blocks_scale_down:
                 cells, origin = placement.nodes_of[number], group.origin

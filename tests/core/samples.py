@@ -35,6 +35,7 @@ def sample(seed, most_pods, limits=True, crowded=None, **sizes):
         _crowd(objects, rng, 0.6)
     names = [item["metadata"]["name"] for item in objects if item["kind"] == "Node"]
     options = {"enable": ALL_PLUGINS if rng.random() < 0.6 else [], "workers": 1}
+    options["policy"] = "dense" if seed % 3 else "safe"
     if limits:
         options |= b.present(
             drain=[rng.choice(names)] if rng.random() < 0.25 else None,
