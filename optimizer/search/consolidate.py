@@ -29,6 +29,7 @@ _POOL_ODDS_POWER = 0.4  # large pools are drawn more often, but small ones get t
 _LEAST_SAVING = 0.01  # of a mean node's price; less is the noise on the prices
 _BINDING_MARGIN = 0.03  # a row binds if its spare share is within twice the least, and this
 _PATIENCE_GROWTH, _MOST_PATIENCE = 1.4, 50_000  # the tighter the nodes, the longer a repair takes
+_FEW_NODES = 40  # up to here the choices are few and far apart, so they are tried one by one
 _RETRY_NODE_ODDS = 0.3  # to try a node again, since what stood in the way may have moved
 
 
@@ -40,6 +41,8 @@ class StepSizes:
     intake: float = 0.5  # share of the waiting pods to add
     patience: int = 300  # of the overflow repair
     not_emptied: set[int] = field(default_factory=set)  # nodes on which a pod had to stay
+    too_few: list[Mask] = field(default_factory=list)  # choices on which the pods did not fit
+    turns: int = 0
 
 
 class Consolidator:
@@ -82,7 +85,9 @@ class Consolidator:
         pool = int(self.rng.choice(len(odds), p=odds / odds.sum()))
         among = arrays.allowed[pool, :-1] | ~arrays.allowed[1:, :-1].any(0)
         costs, keep = choice.costs(self.rng), (in_use & ~among) | self._not_emptied()
-        cut = sizes.cuts.get(pool, _FIRST_CUT)
+        cut, sizes.turns = sizes.cuts.get(pool, _FIRST_CUT), sizes.turns + 1
+        usable = arrays.allowed[1:, :-1].any(0)
+        choice.exclude(usable & ~nodes for nodes in sizes.too_few)
         while True:
             need = _tighter_need(choice.rows, in_use, among, cut)
             chosen = choice.choose(need, costs, keep, among, clock)
@@ -90,9 +95,14 @@ class Consolidator:
             if saving > _LEAST_SAVING * arrays.prices[in_use].mean():
                 break
             if cut >= 1 or not clock.left:
+                sizes.too_few.clear()  # a longer repair may yet fit the pods on one of them
                 return
             cut = min(1, cut * 2)
+        tried = chosen[:-1].copy()
         enough, better = self._pack(chosen, wanted, clock)
+        if np.count_nonzero(usable) <= _FEW_NODES:
+            sizes.too_few += [tried] * (not enough)
+            return
         sizes.cuts[pool] = min(_MOST_CUT, cut * _CUT_GROWTH) if enough else cut / _CUT_DECLINE
         if not enough and not better:
             sizes.patience = min(_MOST_PATIENCE, int(sizes.patience * _PATIENCE_GROWTH))

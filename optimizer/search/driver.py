@@ -165,7 +165,12 @@ class _Search:
         def explore(number: int) -> _Result:
             rng = np.random.default_rng([self.options.seed, self.rounds, number])
             local_search = LocalSearch(
-                self.evaluator, self.move_check, self.placement, copy.deepcopy(self.memory), rng
+                self.evaluator,
+                self.move_check,
+                self.placement,
+                copy.deepcopy(self.memory),
+                rng,
+                (number, self.workers),
             )
             work(local_search, number)
             score = local_search.score() if local_search.changes else self.score
@@ -179,6 +184,11 @@ class _Search:
             for change in best.changes:
                 self.placement.apply(change)
         self.score, self.memory = best.score, best.memory
+        for result in results:
+            for component, sizes in result.memory.step_sizes.items():
+                known = self.memory.step_sizes.get(component)
+                if component is not None and (not known or sizes.turns > known.turns):
+                    self.memory.step_sizes[component] = sizes
         others = [change for result in results if result is not best for change in result.changes]
         small = (c for c in others if len(c) < _MOST_MERGED_CELLS and self._spare().left)
         if sum(self.evaluator.attempt(self.placement, change) for change in small):

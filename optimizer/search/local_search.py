@@ -33,6 +33,7 @@ _BASE_NODES, _NODES, _GROUPS = 2, 3, 24
 _GROWTH, _DECLINE, _SIZES = 1.05, 0.93, (0.4, 3)
 _CALL_SECONDS, _GROUP_SECONDS, _CELL_SECONDS = 0.002, 2e-6, 5e-5  # for a counted clock
 _HIGHER_TIER_GAIN = 1e3  # what a gain in tiers 1 to 4 is worth, in money, when time is shared out
+_COMPONENTS_A_WORKER = 4  # from which they are dealt out, so that all that is found adds up
 _COMPONENT_POWER = 0.8  # large components are drawn more often, but small ones get their turn
 
 Method = Callable[[Clock], object]
@@ -57,7 +58,10 @@ class LocalSearch:
         placement: Placement,
         memory: Memory,
         rng: Generator,
+        worker: tuple[int, int] = (0, 1),
     ) -> None:
+        """`worker` is its own number, and how many search at once."""
+        self.worker = worker
         self.evaluator, self.move_check, self.rules = evaluator, move_check, evaluator.rules
         self.placement, self.memory, self.rng = placement, memory, rng
         self.changes: list[Change] = []
@@ -97,6 +101,9 @@ class LocalSearch:
 
     def _any_component(self) -> int | None:
         odds = np.array([one.nodes - 1 for one in self.move_check.components]) ** _COMPONENT_POWER
+        worker, workers = self.worker
+        if len(odds) >= _COMPONENTS_A_WORKER * workers:
+            odds[np.arange(len(odds)) % workers != worker] = 0
         several = len(odds) > 1 and odds.any()
         return int(self.rng.choice(len(odds), p=odds / odds.sum())) if several else None
 

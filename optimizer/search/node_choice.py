@@ -77,6 +77,10 @@ class NodeChoice:
             rows.append(Row(self._residents(), (~arrays.pending[: arrays.items]).sum() - limit))
         return rows
 
+    def exclude(self, others: Iterable[Mask]) -> None:
+        """Choose at least one node of each of these sets."""
+        self._further_rows.extend(Row(nodes.astype(np.float64), 1) for nodes in others)
+
     def _residents(self) -> Floats:
         """By node, the pods that need no move if it stays; an emptied one gets its own back."""
         arrays = self.arrays

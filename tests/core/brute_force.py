@@ -4,6 +4,7 @@ from collections import Counter, deque
 from itertools import combinations_with_replacement, product
 from typing import NamedTuple
 
+from kubeplace.models.step import CompiledStep
 from tests.core.replaying import left_out, levels, tiers, victims
 
 
@@ -131,6 +132,16 @@ def fewest_moves(rules, goals, most_states=20_000):
     return None
 
 
+def _keeps_serving(rules, state, group, source, target):
+    """The last of some serving pods moves only by surge, unless it may be interrupted."""
+    running = sum(sum(state.nodes_of[g].values()) for g in rules.serving.get(group, ()))
+    needs_surge = rules.cluster.groups[group].needs_surge
+    if not needs_surge and (running != 1 or rules.may_interrupt(group)):
+        return True
+    step = CompiledStep.between(group, source, target, surge=True)
+    return rules.surges(group) and rules.admits_step(state, step)
+
+
 def _after_one_step(rules, state, evictable):
     cluster = rules.cluster
     for number, group in enumerate(cluster.groups):
@@ -139,7 +150,7 @@ def _after_one_step(rules, state, evictable):
         )
         if group.pending:
             sources = [None] if number in state.unassigned else []
-        elif group.budget and spent >= cluster.allowances[group.budget]:
+        elif group.budget and spent >= cluster.allowances[group.budget] + group.needs_surge:
             continue
         else:
             sources = list(state.nodes_of[number])
@@ -151,7 +162,11 @@ def _after_one_step(rules, state, evictable):
                     yield lifted, False
             for node in rules.whole.nodes if group.movable else ():
                 back = node == source or (group.resident and node in group.origin)
-                if not back and rules.admits(lifted, number, node):
+                if (
+                    not back
+                    and rules.admits(lifted, number, node)
+                    and _keeps_serving(rules, state, number, source, node)
+                ):
                     following = lifted.copy()
                     following.add(number, node)
                     yield following, source is not None

@@ -28,6 +28,10 @@ def refused(rules, state, steps):
         for (group, node), count in change(rules, step).items():
             if count > 0 and rules.refusals(state, group, node):
                 return step
+            if count < 0 and step.surge:
+                scheduler = [p for p in rules.refusers(group) if not rules.hints[p].ignores_surge]
+                if rules.refusals(state, group, rules.cluster.node_number[step.to], scheduler):
+                    return step
             state.add(group, node, count)
     return None
 

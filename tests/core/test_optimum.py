@@ -24,7 +24,7 @@ def against_brute_force(objects, options):
     rules = b.compiled(objects, **options)
     ends = brute_force.end_states(rules)
     best = brute_force.best(rules, ends)
-    result = plan(objects, **options)
+    result = plan(objects, **options, iterations=200)
     end = end_state(rules, result)
     if result.status == "optimal":
         assert tiers(rules, end) == best[0].tiers
@@ -63,7 +63,7 @@ def printed(seeds, shuffle):
     for seed in seeds:
         objects, options = samples.small(seed)
         random.Random(shuffle).shuffle(objects)
-        result = plan(objects, **options | {"workers": 2})
+        result = plan(objects, **options | {"workers": 2}, iterations=100)
         plans.append(result.model_dump_json() if result.status == "optimal" else "")
     return "\n".join(plans)
 
