@@ -31,7 +31,7 @@ def explain_node(call: Call, snapshot: Snapshot, name: str) -> NodeExplanation:
     end = remedy.outcome(steps)
     holds = holds_of_nodes(rules).get(node, [])
     for pool in cluster.pools_with_minimum((node,)):
-        if len(set(pool.nodes) - cluster.drain) < pool.minimum:
+        if pool.minimum >= len(pool.nodes) or cluster.kept.get(node) == pool.hold:
             holds.append(pool.hold)
     stayers = _stayers(rules, end, node, steps, by_guards)
     holds += sorted(stayers, key=lambda hold: hold.pod or "")

@@ -3,6 +3,7 @@
 import copy
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache, partial
 
@@ -30,8 +31,11 @@ _WHOLE_NODES_UP_TO, _WHOLE_NODES_SECONDS = 40, 0.02
 # Lifting everything always saves most. It is advice only if it saves this many times the single
 # kinds' sum, so that those come to little or nothing.
 _TOGETHER = 4
-# About a dozen coverings, and no more of a run than the search can spare.
-_SECONDS, _POD_SECONDS, _MOST_OF_THE_TIME = 0.2, 3e-5, 0.06
+# What one covering takes, as measured: in itself, and for each group, node and pod.
+_SECONDS, _GROUP_SECONDS, _NODE_SECONDS, _POD_SECONDS = 0.015, 4e-5, 6e-5, 1e-6
+# Beside one for each kind: with all holds and with none, and as long for the risks and the set-up.
+_FURTHER_COVERINGS = 5
+_MOST_OF_THE_TIME = 0.06  # that the search gives up
 _SHARE_OF_THE_REST = 0.8  # the plan has still to be written
 _OUT_OF_TIME = "Time ran out before all opportunities were estimated. Raise --time-limit."
 
@@ -40,8 +44,16 @@ Kinds = frozenset[str]
 
 def reserve_seconds(rules: Rules, clock: Clock) -> float:
     """Return the time that the search has to leave for `add_opportunities`."""
-    pods = rules.cluster.size(rules.whole.groups)
-    return min(_SECONDS + _POD_SECONDS * pods, clock.seconds * _MOST_OF_THE_TIME)
+    holds = filter(None, [*map(rules.hold, rules.whole.groups), *rules.cluster.kept.values()])
+    kinds = {*map(_lifted_as, holds), *(plugin.name for plugin in rules.plugins if plugin.guard)}
+    coverings = len(kinds - {_NEVER}) + _FURTHER_COVERINGS
+    return min(coverings * _covering_seconds(rules), clock.seconds * _MOST_OF_THE_TIME)
+
+
+def _covering_seconds(rules: Rules) -> float:
+    groups, nodes = rules.whole
+    seconds = _SECONDS + _GROUP_SECONDS * len(groups) + _NODE_SECONDS * len(nodes)
+    return seconds + _POD_SECONDS * rules.cluster.size(groups)
 
 
 def add_opportunities(plan: Plan, rules: Rules, end: Placement, clock: Clock) -> None:
@@ -54,7 +66,7 @@ def add_opportunities(plan: Plan, rules: Rules, end: Placement, clock: Clock) ->
     clock = clock if clock.counted else clock.part(_SHARE_OF_THE_REST)
     found: list[Opportunity] = []
     try:
-        _check_time(clock, 0 if clock.counted else reserve_seconds(rules, clock))
+        _check_time(clock, _covering_seconds(rules))
         estimator = _Estimator(rules, end, clock)
         plan.held_cost = estimator.held_cost()
         for opportunity in estimator.opportunities([entry.kind for entry in plan.held_cost]):
@@ -91,7 +103,7 @@ class _Estimator:
         self.slots = {plugin: list(hints.slots()) for plugin, hints in rules.hints.items()}
         self.price, self.mask = cache(self._price), cache(self._mask)
         self.masks: dict[bytes, Mask] = {}
-        self.longest = 0.0  # of the coverings so far, in seconds
+        self.longest = _covering_seconds(rules)  # or a covering so far, if that took longer
 
     def held_cost(self) -> list[HeldCost]:
         cluster, end = self.cluster, self.end
@@ -123,17 +135,19 @@ class _Estimator:
         sets |= {frozenset([_MAX_MOVES])} if self.rules.options.max_moves is not None else set()
         every = frozenset[str]().union(*sets)
         kinds = [kind for kind in dict.fromkeys([*dearest, *sorted(every)]) if kind in every]
-        if not kinds or not (together := self._saving(every)):
+        if not kinds:
             return
         alone = 0
         for lifted in (frozenset([kind]) for kind in kinds):
             if lifted in sets and (saving := self._saving(lifted)):
                 alone += saving
                 yield self._describe(lifted)
-        if together > alone * _TOGETHER:
-            for kind in reversed(kinds):
-                if self._saving(every - {kind}) >= together:
-                    every -= {kind}
+        if (together := self._saving(every)) > alone * _TOGETHER:
+            # Short of time it may name more kinds than it needs, which is still true.
+            with suppress(TimeoutError):
+                for kind in reversed(kinds):
+                    if self._saving(every - {kind}) >= together:
+                        every -= {kind}
             yield self._describe(every)
 
     def _saving(self, lifted: Kinds) -> int:
@@ -156,7 +170,7 @@ class _Estimator:
             shares=[self.shares[plugin] for plugin in on],
             slots=[slots for plugin in on for slots in self.slots[plugin]],
             capacities=[one for listed in capacities if listed for one in listed()],
-            size_rows=len(self.cluster.nodes) <= _WHOLE_NODES_UP_TO,
+            every_row=len(self.cluster.nodes) <= _WHOLE_NODES_UP_TO,
             whole_nodes_up_to=_WHOLE_NODES_UP_TO,
             whole_nodes_seconds=_WHOLE_NODES_SECONDS,
         )

@@ -28,7 +28,7 @@ class Terms(NamedTuple):
     shares: Sequence[Sequence[Share]] = ()  # a list for each plugin
     slots: Sequence[Slots] = ()
     capacities: Sequence[Capacity] = ()
-    size_rows: bool = False
+    every_row: bool = False  # also those that matter only where single nodes do
     whole_nodes_up_to: int = _WHOLE_NODES_UP_TO
     whole_nodes_seconds: float = _WHOLE_NODES_SECONDS
 
@@ -49,8 +49,8 @@ def covering_price(rules: Rules, end: Placement, terms: Terms) -> int:
     held[list(terms.kept)] = True
     rows, demand = list(terms.rows), _demand(rules, end, terms, held)
     if demand:
-        rows += demand.resource_rows() + demand.slot_rows(terms.slots, with_shares=True)
-        rows += demand.size_rows() if terms.size_rows else ()
+        rows += demand.resource_rows() + demand.slot_rows(terms.slots, terms.every_row)
+        rows += demand.size_rows() if terms.every_row else ()
     fixed = int(cluster.prices[held].sum())
     if not rows or held.all():
         return fixed

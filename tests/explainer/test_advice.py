@@ -1,8 +1,12 @@
 """The risks, opportunities and pools of a plan, and `explain --node` under the guards."""
 
+from threading import Event
+
 import pytest
+from rich.console import Console
 
 from kubeplace.optimizer import explain, plan, preempt
+from kubeplace.optimizer.report.plan_table import plan_table
 from tests import builders as b
 
 PINNED = {"kubeplace/pinned": "true"}
@@ -116,6 +120,30 @@ def test_no_setting_is_offered_where_none_would_help(objects, holder):
     result = planned(objects)
     assert result.opportunities == []
     assert result.held_cost[0].kind == holder
+
+
+def test_a_run_that_is_out_of_time_does_not_claim_that_nothing_would_help():
+    (stop := Event()).set()
+    result = planned(DATABASE, stop=stop)
+    assert result.opportunities is None
+    assert any("opportunities" in notice for notice in result.notices)
+
+
+@pytest.mark.parametrize(
+    ("objects", "policy", "words"),
+    [
+        (DATABASE, "safe", ["held by lone replicas", "an estimated 2", "allowDowntime"]),
+        (DATABASE, "dense", ["1 risk: 1 Downtime", "has no pod Ready during wave 1", "dense"]),
+        (POOLED, "safe", ["move (surge)", "main", "no setting that lifts a hold"]),
+    ],
+)
+def test_the_table_and_the_page_say_it(objects, policy, words, tmp_path):
+    result = planned(objects, policy=policy, report=tmp_path / "plan.html")
+    page, console = (tmp_path / "plan.html").read_text(), Console(width=300)
+    with console.capture() as table:
+        console.print(*plan_table(result))
+    assert [word for word in words if word not in table.get() or word not in page] == []
+    assert ("No rule left broken" in page) == (not result.risks)
 
 
 def test_pools_are_given_before_and_after():
