@@ -114,7 +114,7 @@ class LocalSearch:
 
     def open(self, padding: float | None, clock: Clock) -> None:
         """Get a first good placement. With no `padding`, only by emptying node after node."""
-        if self._any_movable:
+        if self._any_movable and self.arrays.items:  # a guard may hold all that is movable
             greedy.mend(self.arrays, clock.part(_MEND))
             rebuilt = padding is not None and self._rebuild_each(padding, clock.part(_REBUILD))
             greedy.fill(self.arrays, clock.part(_FILL))

@@ -141,7 +141,8 @@ def test_the_table_and_the_page_say_it(objects, policy, words, tmp_path):
     result = planned(objects, policy=policy, report=tmp_path / "plan.html")
     page, console = (tmp_path / "plan.html").read_text(), Console(width=300)
     with console.capture() as table:
-        console.print(*plan_table(result))
+        for block in plan_table(result):
+            console.print(block)
     assert [word for word in words if word not in table.get() or word not in page] == []
     assert ("No rule left broken" in page) == (not result.risks)
 
