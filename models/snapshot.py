@@ -105,6 +105,8 @@ class Snapshot:
     selections: tuple[PodSelection, ...] = ()
     node_groups: tuple[NodeGroup, ...] = ()
     karpenter_pools: Mapping[str, KarpenterPool] = field(default_factory=dict)
+    # In the middle of a run: the guards' limits as it began, by guard, workload and topology.
+    limits_at_start: Mapping[tuple[str, str, str], int] = field(default_factory=dict)
 
     def workload_of(self, pod: Pod) -> Owner | None:
         """Return the pod's Deployment or Rollout if the input leads to one, else its controller."""

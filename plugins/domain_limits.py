@@ -40,9 +40,13 @@ class DomainLimitPlugin(IndexedPlugin[_Rule]):
         cluster = self.cluster
         staying = ~np.isin(cluster.index.by_name.array, list(cluster.drain))
         self.rules = []
+        self.most: dict[tuple[str, str, str], int] = {}
         for limit in self.limits():
             key = limit.topology
             topology = cluster.index.topology(key) if isinstance(key, str) else key
+            name = (self.name, limit.subject, topology.key)
+            self.most[name] = max(limit.most, cluster.snapshot.limits_at_start.get(name, 0))
+            limit = limit._replace(most=self.most[name])
             if cluster.size(limit.groups) > limit.most and topology.members:
                 exempt = cluster.tally(filter(self._exempt, limit.groups), topology.within(staying))
                 self.rules.append(_Rule(limit, cluster.tally(limit.groups, topology), exempt))

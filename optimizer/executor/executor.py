@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cache
 
 from kubernetes.client import ApiClient
@@ -38,7 +39,7 @@ from kubeplace.optimizer.kube.lease import Lease
 from kubeplace.optimizer.kube.snapshot import as_snapshot, list_objects
 from kubeplace.optimizer.problem.call import Call
 from kubeplace.optimizer.problem.rules import Rules
-from kubeplace.optimizer.problem.settings import remainder
+from kubeplace.optimizer.problem.settings import guard_limits
 
 NO_FENCE = (
     "the binding fence is not installed, so evicted pods would land wherever the scheduler likes."
@@ -63,6 +64,7 @@ class Executor:
         self.may_surge = cache(self._may_surge)
         self._admission = Admission(self.api)
         self._refusals: dict[str, str | None] = {}  # by controller
+        self._limits: dict[tuple[str, str, str], int] = {}
 
     def read(self) -> Snapshot:
         self.cluster = as_snapshot(list_objects(self.api))
@@ -89,7 +91,7 @@ class Executor:
         """Raises InputError only before a step has run. `cluster` is read again afterwards."""
         options, installed = self.options, is_installed(self.api)
         outcomes = Outcomes(plan.steps, options.progress, self.notices)
-        rules = self._rules(plan, self.cluster, resumed=False)  # bad options show here
+        rules = self._rules(plan, self.cluster)  # bad options show here
         try:
             self._check_installation(plan, installed)
         except (InputError, Stopped) as error:
@@ -147,7 +149,7 @@ class Executor:
                 options.timeout,
             )
             rounds = Rounds(
-                runner, plan, options, lambda *given: self._rules(plan, *given), self._objection
+                runner, plan, options, lambda cluster: self._rules(plan, cluster), self._objection
             )
             try:
                 with cancellation.renewing(fence.renew):
@@ -159,7 +161,7 @@ class Executor:
                 outcomes.stop(str(error))
             finally:
                 fence.close()
-            empty = _empty(plan, self._rules(plan, self.read(), resumed=True))
+            empty = _empty(plan, self._rules(plan, self.read()))
             self._settle_cordons(plan, outcomes, empty)
         return empty
 
@@ -190,10 +192,13 @@ class Executor:
         for notice in recovery.mend(self.api, leftovers, self.cordons, cancellation):
             self.notices[notice] = None
 
-    def _rules(self, plan: Plan, cluster: Snapshot, resumed: bool) -> Rules:
+    def _rules(self, plan: Plan, cluster: Snapshot) -> Rules:
         # The plan has the rest, such as the nodes that a --drain-selector had matched.
         given = {k: v for k, v in self.options.given("apply").items() if k in options_of("verify")}
-        return rules_of(remainder(plan, [], resumed), Call.start("verify", given), cluster)
+        cluster = replace(cluster, limits_at_start=self._limits)
+        rules = rules_of(plan, Call.start("verify", given), cluster)
+        self._limits = guard_limits(rules) | self._limits
+        return rules
 
     def _may_surge(self, namespace: str) -> bool:
         has_right = permissions.allowed(self.api, permissions.SURGE, namespace)

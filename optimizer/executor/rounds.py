@@ -42,10 +42,9 @@ class Rounds:
         runner: StepRunner,
         plan: Plan,
         options: Options,
-        compile_rules: Callable[[Snapshot, bool], Rules],
+        compile_rules: Callable[[Snapshot], Rules],
         objection: Objection,
     ) -> None:
-        """`compile_rules` is told whether a step has run already."""
         self._runner, self._outcomes, self._plan = runner, runner.outcomes, plan
         self._options, self._compile_rules, self._objection = options, compile_rules, objection
         self._unstarted = in_order(plan)  # in an order in which they are valid
@@ -141,7 +140,7 @@ class Rounds:
         for step in (*steps.values(), *(move.step for move in self._moves.values())):
             if step.to and step.pod in live.pods:
                 live.expected[step.to].add(owner_uid(live.pods[step.pod]))
-        rules = self._compile_rules(live.cluster, bool(outcomes.touched or self._moves))
+        rules = self._compile_rules(live.cluster)
         for group in rules.cluster.groups:
             if group.pending and group.hold and group.hold.kind == "Scope":
                 live.out_of_scope.update(pod.key for pod in group.pods)

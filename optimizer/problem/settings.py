@@ -5,9 +5,11 @@ from typing import Any
 from kubeplace.models.config import Config
 from kubeplace.models.errors import InputError
 from kubeplace.models.options import Options
-from kubeplace.models.results import Plan, PlanSettings, Step
+from kubeplace.models.results import Plan, PlanSettings
 from kubeplace.optimizer.inputs.files.validation import validated
-from kubeplace.plugins.registry import BUILT_IN, known_names
+from kubeplace.optimizer.problem.rules import Rules
+from kubeplace.plugins.domain_limits import DomainLimitPlugin
+from kubeplace.plugins.registry import known_names
 
 
 def record_settings(options: Options) -> PlanSettings | None:
@@ -42,15 +44,10 @@ def restore_settings(plan: Plan, given: Options) -> Options:
     return given.replace(**values, headroom=max(plan.headroom, given.headroom))
 
 
-def remainder(plan: Plan, steps: list[Step], started: bool) -> Plan:
-    """Return some steps of a plan as a plan to verify on the cluster as it is by now.
+def guard_limits(rules: Rules) -> dict[tuple[str, str, str], int]:
+    """Return the limits that guards took from the input, for `Snapshot.limits_at_start`.
 
-    Guards that take their limits from the input would tighten with each step that has run.
+    Taken afresh in the middle of a run, they would tighten with each step that has run.
     """
-    settings = plan.settings or PlanSettings()
-    if started:
-        relative = [plugin.name for plugin in BUILT_IN if plugin.risk]
-        enable = [name for name in settings.enable or () if name not in relative]
-        disable = [*(settings.disable or ()), *relative]
-        settings = settings.model_copy(update={"enable": enable, "disable": disable})
-    return plan.model_copy(update={"steps": steps, "emptied_nodes": [], "settings": settings})
+    guards = (p for p in rules.plugins if isinstance(p, DomainLimitPlugin) and p.guard)
+    return {name: most for guard in guards for name, most in guard.most.items()}

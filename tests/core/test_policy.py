@@ -1,12 +1,15 @@
 """The guards of `safe`, surge moves, pool minimums, the scope, and the settings in a plan."""
 
 import json
+from dataclasses import replace
 
 import pytest
 
 from kubeplace.models.selectors import parse_selector
-from kubeplace.optimizer import InputError, explain, plan, verify
-from kubeplace.optimizer.problem.settings import remainder
+from kubeplace.optimizer import InputError, Plan, explain, load, plan, verify
+from kubeplace.optimizer.api import rules_of
+from kubeplace.optimizer.problem.call import Call
+from kubeplace.optimizer.problem.settings import guard_limits
 from tests import builders as b
 from tests.cli.running import kubeplace
 
@@ -286,13 +289,14 @@ def test_a_plan_carries_its_settings():
         verify(objects, stored | {"settings": {"config": {"moveCosts": 1}}})
 
 
-def test_the_rest_of_a_started_plan_is_not_held_to_limits_that_its_own_steps_tightened():
-    nodes = [b.node("dear"), b.node("spot", spot=True)]
-    objects = [*nodes, *b.replicas("web", ["dear", "dear"])]
-    whole = planned(objects).model_validate({"steps": [move(1, "web-0", "dear", "spot")]})
-    whole.policy = "safe"
-    verdicts = [verify(objects, remainder(whole, whole.steps, s)).valid for s in (False, True)]
-    assert verdicts == [False, True]
+@pytest.mark.parametrize(("began_on", "valid"), [("spot", True), ("cheap", False)])
+def test_the_rest_of_a_started_plan_keeps_the_limits_that_it_began_with(began_on, valid):
+    nodes = [b.node("dear"), b.node("cheap"), b.node("spot", spot=True)]
+    start, now = (load([*nodes, *b.replicas("web", ["dear", n])]) for n in (began_on, "cheap"))
+    rest = Plan.model_validate({"steps": [move(1, "web-0", "dear", "spot")], "policy": "safe"})
+    limits = guard_limits(rules_of(rest, Call.start("verify", {}), start))
+    assert not verify(now, rest).valid
+    assert verify(replace(now, limits_at_start=limits), rest).valid == valid
 
 
 def test_a_drain_that_max_moves_cuts_short_says_so():
