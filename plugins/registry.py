@@ -19,6 +19,7 @@ from kubeplace.plugins.costs.preferred_pods import PreferredPodAffinity, Preferr
 from kubeplace.plugins.costs.preferred_spread import PreferredSpread
 from kubeplace.plugins.costs.replica_spread import ReplicaSpread
 from kubeplace.plugins.costs.socket_quad import SocketQuadPlugin
+from kubeplace.plugins.costs.traffic_affinity import TrafficAffinity
 from kubeplace.plugins.filters.added_node_selectors import AddedNodeSelectors
 from kubeplace.plugins.filters.controller_template import ControllerTemplate
 from kubeplace.plugins.filters.node_affinity import NodeAffinity
@@ -81,6 +82,7 @@ BUILT_IN: tuple[type[Plugin], ...] = (
     OndemandSpotBalancer,
     NodeResourcesAllocatable,
     SocketQuadPlugin,
+    TrafficAffinity,
     ReplicaSpread,
 )
 

@@ -51,15 +51,21 @@ TRIALS = {
     "OndemandSpotBalancer": ({"spot"}, "invalid excess cost"),
     "NodeResourcesAllocatable": ({"daemons"}, "cost"),
     "SocketQuadPlugin": ({"categories"}, "invalid excess cost"),
+    "TrafficAffinity": ({"selectors"}, "cost"),
     "ReplicaSpread": (set(), "cost"),
 }
 QUAD = {"SocketQuadPlugin": {"args": {"maxPods": 3, "maxAttack": 4.4}}}
+FLOWS = [
+    {"client": f"default/w{client}", "server": f"default/w{server}", "gbPerHour": 7}
+    for client, server in ((0, 1), (1, 2), (2, 0), (1, 0))
+]
+TRAFFIC = {"TrafficAffinity": {"args": {"flows": FLOWS, "nodePrice": 0.003}}}
 
 
 def only(plugin, objects, **options):
     """Compile with this one class, and with preemption, without which nobody is evicted."""
     others = {other.name for other in BUILT_IN} - {plugin.name, "CrossNodePreemption"}
-    config = {"moveCost": 0, "plugins": QUAD, "nodePools": {"main": {"min": 2}}}
+    config = {"moveCost": 0, "plugins": QUAD | TRAFFIC, "nodePools": {"main": {"min": 2}}}
     return compiled(objects, plugins=[plugin], disable=others, config=config, **options)
 
 
