@@ -16,10 +16,11 @@ from kubeplace.models.results import Hold
 from kubeplace.models.snapshot import Snapshot
 from kubeplace.models.step import Action, CompiledStep
 from kubeplace.models.topology import Mask
+from kubeplace.optimizer.problem.capacities import observed_capacity
 from kubeplace.optimizer.problem.compiler import compile_cluster
 from kubeplace.optimizer.problem.node_costs import NodeCosts
 from kubeplace.plugins.base import Links, Plugin, Violation, overrides
-from kubeplace.plugins.hints import CountLimit, Hints, Slots
+from kubeplace.plugins.hints import Capacity, CountLimit, Hints, Slots
 
 WEIGHT = 1000  # weights are whole thousandths
 UNIT = MICRO * WEIGHT  # so a weighted cost of this much is 1 an hour
@@ -127,9 +128,16 @@ class Rules:
         return room - np.array(placement.used, dtype=np.int64).reshape(room.shape)
 
     @cached_property
+    def observed_capacities(self) -> dict[Plugin, Capacity]:
+        """Of the plugins without hints whose limit seems to be one. No proof may rely on them."""
+        unknown = (plugin for plugin in self.checkers if not overrides(plugin, "hints"))
+        return {p: found for p in unknown if (found := observed_capacity(p, self.origin))}
+
+    @cached_property
     def dimensions(self) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
         """[group, dimension] and [node, dimension]: the resources, then the plugins' capacities."""
         further = [one for h in self.hints.values() if h.capacities for one in h.capacities()]
+        further += self.observed_capacities.values()
         return (
             np.column_stack([self.cluster.requests, *(one.demand for one in further)]),
             np.column_stack([self.cluster.room, *(one.room for one in further)]),

@@ -80,7 +80,7 @@ class BundleArrays(PodArrays):
     def _with_followers(self, moves: Sequence[tuple[int, int]]) -> list[tuple[int, int]]:
         return [(one, node) for i, node in moves for one in (i, *self.followers.get(i, ()))]
 
-    def move(self, moves: Sequence[tuple[int, int]], worth: float = math.inf) -> bool:
+    def move(self, moves: Sequence[tuple[int, int]], worth: float | None = None) -> bool:
         if any(item in self._following for item, _ in moves):
             return False
         if super().move(self._with_followers(moves), worth):

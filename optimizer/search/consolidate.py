@@ -12,11 +12,19 @@ from kubeplace.optimizer.node_selection.demand_rows import DemandRows
 from kubeplace.optimizer.problem.clock import Clock
 from kubeplace.optimizer.search.node_choice import NodeChoice
 from kubeplace.optimizer.search.overflow_repair import OverflowRepair, settle
-from kubeplace.optimizer.search.packing import insert, insert_or_open, reopen
+from kubeplace.optimizer.search.packing import (
+    cheapest_room,
+    insert,
+    insert_or_open,
+    insert_quickly,
+    reopen,
+)
 from kubeplace.optimizer.search.pod_arrays import PodArrays
 
 _INSERT_SECONDS = 6e-5  # for a counted clock
 _SAMPLED_SHARE = 1 / 8  # of the pods, whose time is needed for a forecast of the rest
+_HURRY_SHARE = 0.4  # of the time left; if packing would take more, it takes a quicker way
+_HURRIED_PASSES, _LEFTOVER_SHARE = 8, 0.05  # the last pods fit worst, and need time for repair
 _REPAIR_SHARE, _RETRY_SHARE = 0.95, 0.5  # of the time left; what remains is for settling
 _RETRY_PATIENCE = 200  # short, since each retry has more room than the last
 # Placing more pods. The share that is added grows on success and halves on failure.
@@ -153,14 +161,23 @@ class Consolidator:
             arrays.move([(item, NOWHERE)])
         for node in np.flatnonzero(chosen & ~arrays.in_use()).tolist():
             reopen(arrays, node, chosen)
-        capacity, enough, started = arrays.capacity(), True, clock.elapsed
-        items = arrays.largest_first(np.flatnonzero(wanted & ~chosen[hosts]))
-        for done, item in enumerate(items):
-            if chosen[host := arrays.node.item(item)]:
+        capacity, enough, hurried = arrays.capacity(), True, False
+        items = arrays.largest_first(np.flatnonzero(wanted & ~chosen[hosts]))[::-1]
+        started, total = clock.elapsed, len(items)
+        while items:
+            each = (clock.elapsed - started) / max(total - len(items), total * _SAMPLED_SHARE)
+            if not hurried and each * len(items) >= _HURRY_SHARE * clock.left:
+                hurried = True
+                if slow := self._slow(items[::-1], chosen):
+                    measured = (clock.elapsed - started) / max(1, total - len(items))
+                    enough &= self._hurry(slow, chosen, measured, clock)
+                    items = [item for item in items if not chosen[hosts[item]]]
+                    started, total = clock.elapsed, len(items)
+                    continue
+            if chosen[host := arrays.node.item(item := items.pop())]:
                 continue
             # Half of the pods moved would empty no node, so give up while there is time for more.
-            each = (clock.elapsed - started) / max(done, len(items) * _SAMPLED_SHARE)
-            if each * (len(items) - done) >= clock.left and host != NOWHERE:
+            if each * (len(items) + 1) >= clock.left and host != NOWHERE:
                 arrays.undo()
                 return False, False
             if not clock.left:
@@ -181,6 +198,30 @@ class Consolidator:
             return repaired and enough, arrays.commit()
         arrays.undo()
         return False, False
+
+    def _hurry(self, items: list[int], chosen: Mask, each: float, clock: Clock) -> bool:
+        """Insert quickly, and choose more nodes while too many pods wait for the slow way.
+
+        That takes `each` seconds a pod. Returns whether the chosen nodes were enough.
+        """
+        arrays, count = self.arrays, chosen.sum()
+        for _ in range(_HURRIED_PASSES):
+            insert_quickly(arrays, items, chosen, self.rng, clock)
+            items = [item for item in items if arrays.node[item] == NOWHERE]
+            if not items or each * len(items) < _LEFTOVER_SHARE * clock.left:
+                break
+            chosen[cheapest_room(arrays, items, ~chosen)] = True
+        return bool(chosen.sum() == count)
+
+    def _slow(self, items: list[int], chosen: Mask) -> list[int]:
+        """Return those not yet on a chosen node that have no node at all, or have soft costs."""
+        arrays, concerned = self.arrays, self.arrays.move_check.concerned
+        return [
+            item
+            for item in items
+            if not chosen[host := arrays.node.item(item)]
+            and (host == NOWHERE or concerned(arrays.group.item(item)).costers)
+        ]
 
     def _leave_out(self, chosen: Mask, clock: Clock) -> bool:
         """Leave out more and more of the pods that just came in, until the rest fit."""

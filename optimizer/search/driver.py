@@ -17,6 +17,7 @@ from kubeplace.optimizer.node_selection.bound import lower_bound
 from kubeplace.optimizer.problem.clock import Clock
 from kubeplace.optimizer.problem.objective import Score
 from kubeplace.optimizer.problem.rules import UNIT, Rules
+from kubeplace.optimizer.search.attraction import attractions
 from kubeplace.optimizer.search.local_search import LocalSearch, Memory
 from kubeplace.optimizer.search.move_check import MoveCheck
 from kubeplace.optimizer.search.workers import on_all_cores, usable
@@ -28,6 +29,11 @@ _TINY_SHARE, _SMALL_SHARE = 0.6, 0.5  # of the time, for the whole model
 # Shares of the time left, and most seconds: before the whole model, and after its proof.
 _WARM_UP, _AFTER_PROOF, _FURTHER = (0.1, 1.5), (1, 0.3), (0.5, 5)
 _OPENING_SHARE = 0.6
+_PROBING_SHARE = 0.05  # of the time, at most, to find out which groups attract each other
+_LEAST_SOFT_SHARE = 0.03  # of the whole cost, from which annealing pays
+_ANNEALING_POD_SECONDS = 1e-3, 2e-2  # with less it cannot cool, and with more it gains little
+# Shares of the time left: to choose nodes before it, and for itself at least and at most.
+_BEFORE_ANNEALING, _ANNEALING_SHARES = 0.3, (0.5, 0.8)
 _PADDINGS = (0.015, 0.008, 0.03, 0.005)  # spare room of each worker's opening, the likeliest first
 # A round is long enough to pay for forking and merging, and short enough to share results often.
 _ROUNDS, _SHORTEST_ROUND, _LONGEST_ROUND, _PODS_A_SECOND = 10, 0.3, 2, 10_000
@@ -97,6 +103,8 @@ class _Search:
         elif size <= _TINY:
             done = self._solve_whole(_TINY_SHARE)
         if not self.incumbent.optimal and not done:
+            probing = self._spare().part(_PROBING_SHARE)
+            self.move_check.attraction = attractions(self.rules, self.move_check.soft, probing)
             self._open()
             if self.deadlocked:  # and now that it is known, without swaps
                 self._return_to_incumbent()
@@ -104,6 +112,8 @@ class _Search:
             if size <= _SMALL:
                 self._improve(self._spare().part(*_WARM_UP))
                 done = self._solve_whole(_SMALL_SHARE)
+            if not self.incumbent.optimal and not done:
+                self._anneal()
         if not self.incumbent.optimal:
             # If the best end states cannot be reached, a short search may find others that can.
             self._improve(self._spare().part(*_AFTER_PROOF) if done else self._spare())
@@ -143,6 +153,22 @@ class _Search:
         self._round(
             lambda local_search, n: local_search.open(paddings[n % len(paddings)], clock), clock
         )
+        self._sequence()
+
+    def _anneal(self) -> None:
+        """One cooling needs longer than a round, so it has a round of its own."""
+        rules, soft = self.rules, self.move_check.soft
+        paid = sum(rules.weights[p] * p.cost(self.placement, rules.whole) for p in soft)
+        share = paid / max(1, self.score.cost)
+        if share < _LEAST_SOFT_SHARE:
+            return
+        costly = [g for g in rules.whole.groups if self.move_check.concerned(g).costers]
+        least, most = (rules.cluster.size(costly) * seconds for seconds in _ANNEALING_POD_SECONDS)
+        if self._spare().left < least:
+            return
+        self._improve(self._spare().part(_BEFORE_ANNEALING * (1 - share)))
+        clock = self._spare().part(float(np.interp(share, (0, 1), _ANNEALING_SHARES)), most)
+        self._round(lambda local_search, _: local_search.anneal(clock), clock)
         self._sequence()
 
     def _improve(self, clock: Clock) -> None:

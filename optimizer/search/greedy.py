@@ -21,7 +21,7 @@ _MEND_TRIES = 10  # pods that fail to mend a violation, before it is left to CP-
 _UNUSED_NODE = -1e3  # a score below that of every node in use
 _LEAST_LOAD, _LEAST_MOVES = 1e-3, 0.1  # stand for 0 in a divisor
 _REACH = 1.2  # times --max-moves, since some of the nodes will not empty
-_SWAP_PARTNERS, _SWAP_TRIES = 600, 6  # drawn cheaply in arrays, and then put to the rules
+_SWAP_TRIES = 6  # of the swaps that the arrays allow, which are put to the rules
 
 
 def fill(arrays: PodArrays, clock: Clock) -> None:
@@ -131,26 +131,16 @@ def vacate(arrays: PodArrays, clock: Clock) -> None:
 
 
 def refine(arrays: PodArrays, rng: Generator, clock: Clock) -> None:
-    """Move or swap pods where they fit, to undo a move or to lower a soft cost."""
+    """Undo moves: bring pods home where they fit, or in exchange for another."""
     chosen = arrays.in_use()
     hosts, homes = arrays.node[: arrays.items], arrays.home[: arrays.items]
-    costly = np.zeros(len(arrays.cluster.groups), dtype=bool)
-    if arrays.move_check.soft:
-        groups = np.unique(arrays.group[: arrays.items]).tolist()
-        costly[groups] = [bool(arrays.move_check.concerned(group).costers) for group in groups]
-    can_go_home = chosen[homes] & (homes != hosts)
-    worth_trying = (hosts != NOWHERE) & (can_go_home | costly[arrays.group[: arrays.items]])
-    for item in rng.permutation(np.flatnonzero(worth_trying)).tolist():
+    can_go_home = chosen[homes] & (homes != hosts) & (hosts != NOWHERE)
+    for item in rng.permutation(np.flatnonzero(can_go_home)).tolist():
         if not clock.left:
             return
         clock.spend(_TRY_SECONDS)
         node, home = arrays.node.item(item), arrays.home.item(item)
-        partners = np.array(
-            [*arrays.on[home], arrays.items + home] if chosen[home] else [], np.int64
-        )
-        if costly[arrays.group[item]]:
-            drawn = rng.integers(arrays.items + arrays.nodes, size=_SWAP_PARTNERS)
-            partners = np.concatenate([partners, drawn])
+        partners = np.array([*arrays.on[home], arrays.items + home], np.int64)
         others = arrays.node[partners]
         flow = arrays.size[:, item, None] - arrays.size[:, partners]
         fit = ((flow <= arrays.free[:, others]) & (-flow <= arrays.free[:, node, None])).all(0)
@@ -158,8 +148,11 @@ def refine(arrays: PodArrays, rng: Generator, clock: Clock) -> None:
             fit & ((arrays.group[partners] != arrays.group[item]) | (partners >= arrays.items))
         ]
         costs = swap_costs(arrays, np.array([item]), node, partners, chosen)[0]
+        costly = bool(arrays.move_check.concerned(arrays.group.item(item)).costers)
         for column in np.argsort(costs, kind="stable")[:_SWAP_TRIES].tolist():
-            partner = partners.item(column)
-            if np.isfinite(costs[column]) and arrays.swap(item, partner, -costs[column]):
+            if costs[column] >= 0:
+                break
+            clock.spend(_TRY_SECONDS * costly)
+            if arrays.swap(item, partners.item(column), -costs[column]):
                 arrays.commit()
                 break

@@ -15,12 +15,14 @@ from kubeplace.optimizer.problem.clock import Clock
 from kubeplace.optimizer.problem.objective import Evaluator, Score
 from kubeplace.optimizer.problem.rules import UNIT
 from kubeplace.optimizer.search import greedy, neighbourhoods
+from kubeplace.optimizer.search.annealing import Annealing
 from kubeplace.optimizer.search.bundles import BundleArrays
 from kubeplace.optimizer.search.consolidate import Consolidator, StepSizes
 from kubeplace.optimizer.search.move_check import MoveCheck
 from kubeplace.optimizer.search.neighbourhoods import Neighbourhood, PlacementView
 from kubeplace.optimizer.search.operator_selection import OperatorSelection
 from kubeplace.optimizer.search.pod_arrays import PodArrays
+from kubeplace.optimizer.search.reassignment import reassign
 from kubeplace.optimizer.waves.deadlocks import deadlocks
 
 _TURN_SECONDS, _TURN_GROUP_SECONDS = 0.25, 3e-5  # a turn is short, so that all methods get some
@@ -107,6 +109,10 @@ class LocalSearch:
         several = len(odds) > 1 and odds.any()
         return int(self.rng.choice(len(odds), p=odds / odds.sum())) if several else None
 
+    @property
+    def annealing(self) -> Annealing:
+        return Annealing(self.arrays, self.move_check.attraction, self.rng)
+
     def score(self) -> Score:
         score = self.evaluator.score(self.placement)
         assert score is not None, "every change was scored"
@@ -138,13 +144,22 @@ class LocalSearch:
             methods = self._methods(score)
             shares = {name: share for name, (share, _) in methods.items()}
             name = self.memory.selection.next(shares)
-            turn, known = clock.part(), len(self.changes)
-            methods[name][1](turn)
-            turn.spend(_CALL_SECONDS + _GROUP_SECONDS * len(self.groups))
-            before, score = score, self.score() if len(self.changes) > known else score
+            turn = clock.part()
+            before, score = score, self.run(name, methods[name][1], score, turn)
             saving = (before.cost - score.cost) / UNIT
             gain = saving if before[:4] == score[:4] else _HIGHER_TIER_GAIN
             self.memory.selection.report(name, shares, turn.elapsed, gain)
+
+    def anneal(self, clock: Clock) -> None:
+        """Spend the whole clock on one cooling."""
+        self.run("anneal", lambda clock: self.annealing.anneal(clock), self.score(), clock)
+
+    def run(self, name: str, method: Method, score: Score, turn: Clock) -> Score:
+        """Give a method its turn, and return the new score. Benchmarks watch this, by `name`."""
+        known = len(self.changes)
+        method(turn)
+        turn.spend(_CALL_SECONDS + _GROUP_SECONDS * len(self.groups))
+        return self.score() if len(self.changes) > known else score
 
     def _methods(self, score: Score) -> dict[str, tuple[float, Method]]:
         """Name each method that could help now, with its share of time, the most urgent first.
@@ -158,7 +173,8 @@ class LocalSearch:
         unassigned = any(score.unplaced) or score.victims[1] > 0
         broken = score.draining > 0 or score.excess > 0
         limited = self.rules.options.max_moves is not None
-        costly = score.moves > 0 or bool(self.move_check.soft)
+        soft = bool(self.move_check.soft)
+        costly = score.moves > 0 or soft
         methods: dict[str, tuple[float, Method]] = {
             "mend": (0.5 * (broken and movable), self._mend),
             "violation": (2 * broken, partial(self._solve, neighbourhoods.around_violation)),
@@ -166,7 +182,9 @@ class LocalSearch:
             "preempt": (2 * bool(self._preemptors()), self._preempt),
             "unassigned": (1 * unassigned, partial(self._solve, neighbourhoods.around_unassigned)),
             "tighten": ((0.5 if limited else 8) * priced, self._tighten),
-            "refine": (2 * (movable and costly), self._refine),
+            "refine": (2 * (movable and score.moves > 0), self._refine),
+            "descend": (2 * (movable and soft), self._descend),
+            "reassign": (2 * (movable and soft), self._reassign),
             "vacate": (0.2 * priced, self._vacate),
             "rebuild": ((4 if limited else 0.1) * priced, self._rebuild),
             "price": (0.5 * priced, partial(self._solve, neighbourhoods.around_price)),
@@ -190,6 +208,12 @@ class LocalSearch:
 
     def _refine(self, clock: Clock) -> None:
         greedy.refine(self.arrays, self.rng, self._short(clock))
+
+    def _descend(self, clock: Clock) -> None:
+        self.annealing.descend(self._short(clock))
+
+    def _reassign(self, clock: Clock) -> None:
+        reassign(self.arrays, self.rng, self._short(clock))
 
     def _vacate(self, clock: Clock) -> None:
         greedy.vacate(self._bundled(), self._short(clock))

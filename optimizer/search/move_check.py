@@ -6,12 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kubeplace.models.placement import Cell, Placement, Scope
+from kubeplace.models.placement import Cell, Change, Placement, Scope
 from kubeplace.models.step import NOWHERE, CompiledStep
 from kubeplace.optimizer.problem.rules import UNIT, Rules
+from kubeplace.optimizer.search.attraction import Attraction
 from kubeplace.optimizer.search.components import components
 from kubeplace.optimizer.waves.deadlocks import groups_without_spare_node
-from kubeplace.plugins.base import Plugin
+from kubeplace.plugins.base import Plugin, overrides
 
 _MOST_KINDS = 16  # the table of refusals grows with its square, for each group
 
@@ -30,7 +31,10 @@ class MoveCheck:
         ]
         # What the input breaks may be mended, and must then not creep back.
         self._broken = {(p, group) for p, violation in rules.broken for group in violation.groups}
+        self.attraction: Attraction = {}  # the driver finds it out, once
         self.yielding = False  # whether a violation may grow as far as its leeway
+        # The arrays stand in for these twins, until one of them objects to a result.
+        self._unasked = [p for p in rules.observed_capacities if not overrides(p, "refusal")]
         self.concerned = cache(self._concerned)
         self.has_no_spare_node = groups_without_spare_node(rules)
         self.components = components(rules)
@@ -46,7 +50,9 @@ class MoveCheck:
         refusers = [
             plugin
             for plugin in rules.refusers(group)
-            if plugin is not rules.fit and not rules.hints[plugin].capacities
+            if plugin is not rules.fit
+            and not rules.hints[plugin].capacities
+            and plugin not in self._unasked
         ]
         checkers = [
             plugin
@@ -58,12 +64,23 @@ class MoveCheck:
             refusers, checkers, [plugin for plugin in self.soft if plugin.concerns(group)]
         )
 
+    def review(self, placement: Placement, refused: Change) -> None:
+        """From now on ask the twins whose observed capacity let this change break their rule."""
+        for plugin in list(self._unasked):
+            placement.apply(refused)
+            violations = list(plugin.violations(placement, Scope.of(refused)))
+            placement.apply(refused, -1)
+            if any(self.rules.is_worse(plugin, found) for found in violations):
+                self._unasked.remove(plugin)
+                self.concerned.cache_clear()
+
     def apply(
-        self, placement: Placement, steps: Sequence[CompiledStep], worth: float
+        self, placement: Placement, steps: Sequence[CompiledStep], worth: float | None
     ) -> float | None:
         """Make the steps and return what they add to the soft costs, an hour.
 
         Returns None, with nothing changed, if a rule refuses or that is not below `worth`.
+        Without a `worth`, costs are not asked for.
         """
         checkers: list[Plugin] = []
         costers: list[Plugin] = []
@@ -72,8 +89,9 @@ class MoveCheck:
                 return None
             concerned = self.concerned(step.group)
             checkers += [plugin for plugin in concerned.checkers if plugin not in checkers]
-            costers += [plugin for plugin in concerned.costers if plugin not in costers]
-        if not costers and worth <= 0:
+            if worth is not None:
+                costers += [plugin for plugin in concerned.costers if plugin not in costers]
+        if not costers and worth is not None and worth <= 0:
             return None
         scope = None
         if checkers or costers:
@@ -90,7 +108,7 @@ class MoveCheck:
             worse = [key[0] for key, excess in after.items() if excess > excesses.get(key, 0)]
             for step in steps if worse else ():
                 self._discourage(worse[0], step)
-            allowed = added < worth and not worse
+            allowed = (worth is None or added < worth) and not worse
         if allowed:
             return added
         self.revert(placement, steps)

@@ -9,6 +9,7 @@ from numpy.random import Generator
 from kubeplace.models.step import NOWHERE
 from kubeplace.models.topology import Mask
 from kubeplace.optimizer.node_selection.covering import Floats, Ints
+from kubeplace.optimizer.problem.clock import Clock
 from kubeplace.optimizer.search.pod_arrays import PodArrays
 
 _BARRED, _DEMOTED = -1e15, -1e9  # scores below all others, and below all but those
@@ -16,6 +17,9 @@ _OVERFLOW = 1e4  # any node where the item fits ranks above every node where it 
 _MOST_TRIES = 256  # bounds the time spent on a pod that nearly all nodes refuse
 _MISSES_A_KIND = 3  # refusals in one kind of node, after which the others get a turn
 _COSTED_CHOICES = 5  # nodes whose soft costs are compared; later ones fit worse
+_BATCH, _WINDOW = 64, 384  # pods and nodes that are compared at once when time is short
+_QUICK_TRIES = 6  # each in another kind of node, so that a spread finds its zone
+_BATCH_POD_SECONDS = 3e-5  # for a counted clock
 _NO_ROOM = 1e-9  # stands for 0 in a divisor
 _NOISE = 0.85, 1.15  # on a pod's size, so that another try packs in another order
 _CROWDED = 0.25  # replicas for each open node, from which a group with rules runs out of nodes
@@ -87,6 +91,51 @@ def insert(
             if len(choices) == _COSTED_CHOICES or cost <= 0:
                 break
     return bool(choices) and arrays.move([(item, min(choices)[-1])])
+
+
+def insert_quickly(
+    arrays: PodArrays, items: list[int], among: Mask, rng: Generator, clock: Clock
+) -> None:
+    """Like `insert` for each item, in a time that does not grow with the number of nodes.
+
+    Each gets a few tries among a sample of the nodes, and soft costs are not compared. An item that
+    fits on none of them, or is refused, stays where it is.
+    """
+    scale, candidates = arrays.scarcity / arrays.typical, np.flatnonzero(among[:-1])
+    size = min(_BATCH, 1 + len(candidates) // 8)
+    for start in range(0, len(items) if len(candidates) else 0, size):
+        if not clock.left:
+            return
+        batch = np.array(items[start : start + size])
+        least = arrays.size[:, batch].min(1, keepdims=True)
+        roomy = candidates[(least <= arrays.free[:, candidates]).all(0)]
+        nodes = rng.permutation(roomy)[:_WINDOW]
+        sizes, free = arrays.size[:, batch], arrays.free[:, nodes]
+        fits = (sizes[:, :, None] <= free[:, None, :]).all(0)
+        fits &= arrays.allowed[arrays.mask[batch][:, None], nodes]
+        free *= scale[:, None]
+        kinds = arrays.move_check.kind[nodes]
+        along = np.einsum("ri,rn->in", sizes * scale[:, None], free)
+        scores = np.where(fits, along / np.sqrt((free**2).sum(0) + 1e-18), _BARRED)
+        for item, row in zip(batch.tolist(), scores if len(nodes) else (), strict=False):
+            for _ in range(_QUICK_TRIES):
+                if row[column := row.argmax()] <= _BARRED:
+                    break
+                if arrays.move([(item, nodes.item(column))]):
+                    scores[:, column] = _BARRED  # its room is no longer what was compared
+                    break
+                row[kinds == kinds[column]] += _DEMOTED
+                row[column] = _BARRED
+        clock.spend(_BATCH_POD_SECONDS * len(batch))
+
+
+def cheapest_room(arrays: PodArrays, items: list[int], among: Mask) -> Ints:
+    """Return the nodes that hold about so many pods of the items' mean size for the least."""
+    nodes = np.flatnonzero((among & arrays.allowed[np.unique(arrays.mask[items])].any(0))[:-1])
+    mean = arrays.size[:, items].mean(1, keepdims=True) + _NO_ROOM
+    holds = ((arrays.free[:, nodes] + 1) / mean).min(0, initial=len(items))
+    order = np.argsort(arrays.prices[nodes] / np.maximum(_NO_ROOM, holds), kind="stable")
+    return nodes[order[: np.searchsorted(holds[order].cumsum(), len(items)) + 1]]
 
 
 def hardest_first(arrays: PodArrays, rng: Generator) -> list[list[int]]:

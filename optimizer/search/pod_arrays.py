@@ -149,8 +149,8 @@ class PodArrays:
         ordered: list[int] = listed[np.argsort(-self.volume[listed], kind="stable")].tolist()
         return ordered
 
-    def move(self, moves: Sequence[tuple[int, int]], worth: float = math.inf) -> bool:
-        """Send items to nodes, if the twins agree and soft costs grow by less than `worth`."""
+    def move(self, moves: Sequence[tuple[int, int]], worth: float | None = None) -> bool:
+        """Send items to nodes, if the twins agree and soft costs grow by less than any `worth`."""
         steps = [
             CompiledStep.between(self.group.item(i), self.node.item(i), target)
             for i, target in moves
@@ -218,6 +218,8 @@ class PodArrays:
         if better := better and self.evaluator.attempt(self.placement, change, admit=False):
             self._on_commit(change)
         else:
+            if not self.overfull:
+                self.move_check.review(self.placement, change)
             for item, start in self._start.items():
                 self._record(item, start)
         self._start = {}

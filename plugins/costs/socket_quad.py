@@ -2,9 +2,10 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator
-from functools import cache
+from functools import cache, lru_cache
 from typing import Annotated
 
+import numpy as np
 from ortools.sat.python.cp_model import LinearExpr
 from pydantic import Field
 
@@ -14,12 +15,15 @@ from kubeplace.models.placement import Placement, Scope
 from kubeplace.models.pod import Pod
 from kubeplace.plugins.base import Plugin, Violation
 from kubeplace.plugins.fragment import Expr, Fragment
-from kubeplace.plugins.hints import Blockers, Hints, Slots
+from kubeplace.plugins.hints import Blockers, Capacity, Hints, Slots
 from kubeplace.plugins.shared.interference import DEFAULT_MATRIX, InterferenceModel, MatrixModel
 
 _COST_PER_ATTACK = 10_000  # 0.01 an hour
 _MOST_ATTACK = 10_000
 _MOST_MIXES = 330  # on one node: seven kinds at the default limit
+_REMEMBERED_MIXES = 2**16  # a search asks about the same few again and again
+
+Mix = tuple[tuple[int, int], ...]  # (kind, replicas), in order; a kind may come more than once
 
 
 class SocketQuadArgs(Settings):
@@ -50,6 +54,8 @@ class SocketQuadPlugin(Plugin):
         self.model = self.own_model or MatrixModel(self.args.matrix, label)
         self.most_attack = round(self.args.max_attack * self.model.multiplier)
         self.attack = cache(self._attack)
+        self.mix_price = lru_cache(_REMEMBERED_MIXES)(self._mix_price)
+        self.mix_refusal = lru_cache(_REMEMBERED_MIXES)(self._mix_refusal)
         self.kind: dict[int, int] = {}
         first: dict[Hashable, int] = {}
         for group in range(len(cluster.groups)):
@@ -81,11 +87,11 @@ class SocketQuadPlugin(Plugin):
     def concerns(self, group: int) -> bool:
         return group in self.kind
 
-    def _kinds_on(self, placement: Placement, node: int) -> Counter[int]:
-        kinds: Counter[int] = Counter()
-        for group in self.kind.keys() & placement.groups_on[node].keys():
-            kinds[self.kind[group]] += placement.groups_on[node][group]
-        return kinds
+    def _mix_on(self, placement: Placement, node: int) -> Mix:
+        kind = self.kind
+        mix = [(kind[group], n) for group, n in placement.groups_on[node].items() if group in kind]
+        mix.sort()
+        return tuple(mix)
 
     def _broken(self, kinds: Counter[int]) -> Iterator[tuple[int | None, int, str]]:
         if (total := kinds.total()) > self.args.max_pods:
@@ -98,8 +104,10 @@ class SocketQuadPlugin(Plugin):
                 yield a, 1, f"{reason}, the limit is {self.args.max_attack:g}"
 
     def refusal(self, placement: Placement, group: int, node: int) -> str | None:
-        kinds = self._kinds_on(placement, node)
-        kinds[self.kind[group]] += 1
+        return self.mix_refusal(self._mix_on(placement, node), self.kind[group])
+
+    def _mix_refusal(self, mix: Mix, arriving: int) -> str | None:
+        kinds = _counted((*mix, (arriving, 1)))
         return next((f"would make {reason}" for *_, reason in self._broken(kinds)), None)
 
     def blockers(self, placement: Placement, group: int, node: int) -> list[Blockers]:
@@ -108,24 +116,40 @@ class SocketQuadPlugin(Plugin):
 
     def violations(self, placement: Placement, scope: Scope) -> Iterator[Violation]:
         for node in scope.nodes:
-            for kind, excess, reason in self._broken(self._kinds_on(placement, node)):
+            for kind, excess, reason in self._broken(_counted(self._mix_on(placement, node))):
                 groups = self.kind.keys() & placement.groups_on[node].keys()
                 name = self.cluster.nodes[node].name
                 yield Violation((node, kind), name, reason, excess, groups, (node,))
 
     def cost(self, placement: Placement, scope: Scope) -> int:
-        return sum(
-            self._price(a, b) * kinds[a] * (kinds[b] - (a == b))
-            for kinds in (self._kinds_on(placement, node) for node in scope.nodes)
-            for a in kinds
-            for b in kinds
-        )
+        total = 0
+        for node in scope.nodes:
+            total += self.mix_price(self._mix_on(placement, node))
+        return total
+
+    def _mix_price(self, mix: Mix) -> int:
+        pairs = sum(self._price(a, b) * m * n for a, m in mix for b, n in mix)
+        return pairs - sum(self._price(a, a) * n for a, n in mix)  # no pod attacks itself
 
     def slots(self) -> Iterator[Slots]:
         yield Slots(self.tracked.groups, self.args.max_pods)
 
+    def capacities(self) -> Iterator[Capacity]:
+        demand = np.array([group in self.kind for group in range(len(self.cluster.groups))])
+        room = np.full(len(self.cluster.nodes), self.args.max_pods, dtype=np.int64)
+        yield Capacity(demand.astype(np.int64), room)
+
+    def _only_count_binds(self) -> bool:
+        """Whether no pod's attack can pass its limit on a node that is within `max_pods`."""
+        if self.own_model:
+            return False
+        attacks = (attack for row in self.args.matrix.values() for attack in row.values())
+        worst = round(max(attacks, default=0) * self.model.multiplier)
+        return bool(worst * (self.args.max_pods - 1) <= self.most_attack)
+
     def hints(self) -> Hints:
         return Hints(
+            capacities=self.capacities if self._only_count_binds() else None,
             slots=self.slots,
             blockers=self.blockers,
             refusal_suffices=True,
@@ -203,6 +227,13 @@ class SocketQuadPlugin(Plugin):
         cheapest = min(self._price(a, b) for a in kinds for b in kinds)
         for n in range(1, min(most, 16)):
             fragment.model.add(cost >= cheapest * (2 * n * total - n * (n + 1)))
+
+
+def _counted(mix: Mix) -> Counter[int]:
+    kinds: Counter[int] = Counter()
+    for kind, replicas in mix:
+        kinds[kind] += replicas
+    return kinds
 
 
 def _mixes(sizes: dict[int, int], most: int) -> list[Counter[int]]:
