@@ -15,7 +15,7 @@ from kubeplace.models.pools import NodePool
 from kubeplace.models.results import Hold
 from kubeplace.models.selectors import Selector
 from kubeplace.models.snapshot import Snapshot
-from kubeplace.models.topology import NodeIndex, Topology
+from kubeplace.models.topology import Mask, NodeIndex, Topology
 
 MICRO = 1_000_000  # prices and costs are whole millionths of the currency, an hour
 CPU, MEMORY, PODS = range(3)  # the first resources of every cluster
@@ -86,6 +86,8 @@ class Cluster:
     pools: list[NodePool] = field(default_factory=list)
     config: Config = field(default_factory=Config)
     out_of_scope: frozenset[int] = frozenset()  # nodes that no pod leaves or enters
+    # By group of `Hints.may_forgo_surge`, the nodes that its old pod closes to a replacement.
+    no_surge_to: dict[int, Mask] = field(default_factory=dict)
     _tallies: dict[tuple[frozenset[int], Topology], Tally] = field(default_factory=dict)
     _matches: dict[tuple[Selector, str], list[int]] = field(default_factory=dict)
 

@@ -109,6 +109,9 @@ class Hints:
     serving: Collection[Sequence[int]] = ()
     """Sets of groups of which one pod has to run throughout. If there is only one, it surges."""
 
+    may_forgo_surge: Collection[int] = ()
+    """Lone serving pods that may move without surge, to nodes that the old pod closes to them."""
+
     stays: Mapping[int, Hold] = field(default_factory=dict)
     """Groups that move only where an earlier tier needs it, each with the reason."""
 

@@ -48,7 +48,7 @@ class Obstacles:
             if (barred := np.flatnonzero(nodes & ~mask)).size:
                 causes.append((barred.size, f"{plugin.name}: {plugin.reason(group, barred[0])}"))
                 nodes = nodes & mask
-        if self.rules.surges(group) and not facts.draining:
+        if self.rules.has_to_surge(group):
             for plugin, closed in self.rules.barred_by_old_pod(group).items():
                 if count := int((nodes & closed).sum()):
                     causes.append((count, f"{plugin.name}: cannot start beside the old pod"))

@@ -70,6 +70,9 @@ class Rules:
         self.mask = cache(self._mask)
         self.refusers = cache(self._refusers)
         self.links = cache(self._links)
+        for group in (g for hints in self.hints.values() for g in hints.may_forgo_surge):
+            if not cluster.groups[group].needs_surge and (barred := self.barred_by_old_pod(group)):
+                cluster.no_surge_to[group] = np.logical_or.reduce(list(barred.values()))
         self.origin = Placement(cluster)
         self.origin_used = np.array(self.origin.used, dtype=np.int64).reshape(cluster.room.shape)
         self.whole = Scope.whole(cluster)
@@ -165,9 +168,15 @@ class Rules:
         alone = self.cluster.size(self.serving.get(group, ())) == 1
         return facts.surge_hold is None and (alone or facts.needs_surge)
 
-    def may_interrupt(self, group: int) -> bool:
-        """Whether a move of the group may take down the last of the pods that serve."""
-        return self.cluster.groups[group].draining or group in self.stays
+    def may_interrupt(self, step: CompiledStep) -> bool:
+        """Whether a move may take down the last of the pods that serve."""
+        facts, barred = self.cluster.groups[step.group], self.cluster.no_surge_to.get(step.group)
+        cannot_surge = step.group in self.stays or (barred is not None and barred[step.target])
+        return facts.draining or bool(cannot_surge and step.source in facts.origin)
+
+    def has_to_surge(self, group: int) -> bool:
+        optional = self.cluster.groups[group].draining or group in self.cluster.no_surge_to
+        return self.surges(group) and not optional
 
     def masks(self, group: int) -> Iterator[tuple[Plugin, Mask]]:
         for plugin in self.plugins:
@@ -179,7 +188,7 @@ class Rules:
         nodes = self.cluster.index.all
         for _, mask in self.masks(group):
             nodes = nodes & mask
-        if self.surges(group) and not self.cluster.groups[group].draining:
+        if self.has_to_surge(group):
             for barred in self.barred_by_old_pod(group).values():
                 nodes = nodes & ~barred
         return self._masks.setdefault(np.packbits(nodes).tobytes(), nodes)

@@ -89,7 +89,7 @@ class _Replay:
                 moves[rules.serving[step.group]].append(step)
         for serving, steps in moves.items():
             running = sum(sum(self.state.nodes_of[group].values()) for group in serving)
-            if len(steps) >= running and (steps[1:] or not rules.may_interrupt(steps[0].group)):
+            if len(steps) >= running and (steps[1:] or not rules.may_interrupt(steps[0])):
                 plugin = next(p for p, hints in rules.hints.items() if hints.serving)
                 subject = rules.cluster.groups[serving[0]].subject
                 yield steps[-1], plugin.name, f"{subject} would have no Ready pod during this move"

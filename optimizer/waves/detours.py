@@ -66,18 +66,23 @@ def _steps(
         if group.budget and spent >= rules.cluster.allowances[group.budget] + group.needs_surge:
             continue
         serving = sum(sum(state.nodes_of[g].values()) for g in rules.serving.get(number, ()))
-        may_move = group.movable and (
-            serving != 1 or rules.surges(number) or rules.may_interrupt(number)
-        )
+        last = serving == 1 and not rules.surges(number)
         for source in sorted(state.nodes_of[number]):
             if number in doomed:
                 yield CompiledStep(Action.EVICT, number, source, NOWHERE, beneficiaries[number])
             barred = {source, *(group.origin if group.resident else ())}
-            nodes = (node for node in rules.whole.nodes if may_move and node not in barred)
+            nodes = (node for node in rules.whole.nodes if group.movable and node not in barred)
             moves = (
                 CompiledStep.between(number, source, node, rules.surges(number)) for node in nodes
             )
-            yield from (move for move in moves if rules.admits_step(state, move))
+            for move in moves:
+                if rules.admits_step(state, move):
+                    if not last or rules.may_interrupt(move):
+                        yield move
+                elif move.action is Action.SURGE and not group.needs_surge:
+                    plain = CompiledStep.between(number, source, move.target)
+                    if rules.may_interrupt(plain) and rules.admits_step(state, plain):
+                        yield plain
 
 
 def _park(path: list[CompiledStep]) -> bool:

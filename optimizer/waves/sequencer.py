@@ -121,7 +121,7 @@ class _Attempt:
             if not wave.steps:
                 self._evict_anyway(wave)
             if not wave.steps:
-                self._drain_without_surge(wave)
+                self._forgo_surge(wave)
             if not (done := wave.close()):
                 break
             self.waves.append(done)
@@ -262,10 +262,10 @@ class _Attempt:
                 wave.take(step)
                 return
 
-    def _drain_without_surge(self, wave: Wave) -> None:
-        """Let a drained pod go first, if its replacement cannot start beside it."""
+    def _forgo_surge(self, wave: Wave) -> None:
+        """Let a pod that may be down go first, if its replacement cannot start beside it."""
         for step in self.todo:
-            if step.action is Action.SURGE and self.groups[step.group].draining:
+            if step.action is Action.SURGE and self.rules.may_interrupt(step):
                 step.action = Action.MOVE
                 if wave.has_place_for(step) and wave.admits(step):
                     wave.take(step)
@@ -295,6 +295,8 @@ class _Attempt:
 
     def _stop(self, step: CompiledStep, nodes: list[int], wave: Wave) -> bool:
         """Send the step's pod to a node on the way, from which it goes on later."""
+        if step.group in self.rules.stays or step.group in self.rules.cluster.no_surge_to:
+            return False  # it may be down once, on leaving its own node
         mask, home = self.rules.mask(step.group), self.groups[step.group].origin
         resized = self.groups[step.group].resident
         allowed = (n for n in nodes if mask[n] and not (resized and n in home))

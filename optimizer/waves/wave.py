@@ -56,7 +56,7 @@ class Wave:
         if not step.disrupts or not (serving := self.rules.serving.get(step.group)):
             return False
         down = [*self._down.get(serving, ()), step.action]
-        if Action.MOVE not in down or (len(down) == 1 and self.rules.may_interrupt(step.group)):
+        if Action.MOVE not in down or (len(down) == 1 and self.rules.may_interrupt(step)):
             return False
         evicted = sum(self._evicted.get(group, 0) for group in serving)
         return evicted + len(down) >= self.rules.cluster.size(serving)

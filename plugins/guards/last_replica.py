@@ -1,6 +1,7 @@
 """LastReplica: a workload's only Ready pod moves by surge, or not at all."""
 
-from collections.abc import Hashable, Iterator
+import math
+from collections.abc import Collection, Hashable, Iterator
 
 from pydantic import Field
 
@@ -15,6 +16,7 @@ from kubeplace.plugins.hints import Hints
 
 # Large, so that a service is never taken down only to mend some other rules.
 _EXCESS = 1000
+_OUTAGE = 2 * _EXCESS  # an eviction, unlike a move, has no end
 _RELEASE = "give it a second Ready replica, or set plugins.LastReplica.args.allowDowntime"
 
 
@@ -37,25 +39,31 @@ class LastReplica(Plugin):
         cluster = self.cluster
         self.serving: list[list[int]] = []
         self.stays: dict[int, Hold] = {}
+        surging = set()
         for workload, groups in cluster.workloads.items():
             ready = [g for g in groups if cluster.pod(g).ready and not cluster.groups[g].pending]
             if not ready or workload.kind in ("Job", "CronJob"):  # a Job serves nobody
                 continue
-            last = cluster.groups[ready[0]]
-            hold = self._hold(groups, ready[0]) if cluster.size(ready) == 1 else None
+            last, lone = cluster.groups[ready[0]], cluster.size(ready) == 1
+            hold = self._hold(groups, ready[0]) if lone else None
             if hold and self.args.allow_downtime and last.surge_hold:
                 continue
             self.serving.append(ready)
             if hold and last.movable and not last.draining and not self.args.allow_downtime:
                 self.stays[ready[0]] = hold
-        self.homes: dict[int, list[int]] = {}
-        for group in self.stays:
-            self.homes.setdefault(min(cluster.groups[group].origin), []).append(group)
+            elif lone and last.movable and not last.surge_hold:
+                surging.add(ready[0])
         self.homeless = {
             number
             for number, group in enumerate(cluster.groups)
-            if self.stays and group.movable and (group.pending or group.draining)
+            if group.movable and (group.pending or group.draining)
         }
+        self.may_forgo_surge = surging if self.homeless or self.args.allow_downtime else set()
+        self.lone = self.stays.keys() | (() if self.args.allow_downtime else self.may_forgo_surge)
+        self.homes: dict[int, list[int]] = {}
+        for group in self.lone:
+            self.homes.setdefault(min(cluster.groups[group].origin), []).append(group)
+        self.preemptible = self._preemptible()
         self.nowhere = ~cluster.index.all
 
     def _hold(self, groups: list[int], last: int) -> Hold | None:
@@ -67,8 +75,17 @@ class LastReplica(Plugin):
             return Hold(kind="LoneReplica", reason=reason, release=_RELEASE)
         return None
 
+    def _preemptible(self) -> dict[int, tuple[int, ...]]:
+        """By group, the serving pods that it is among, if a pending pod outranks them all."""
+        groups = self.cluster.groups
+        pending = [groups[g].priority for g in self.homeless if groups[g].pending]
+        highest = max(pending, default=-math.inf)
+        sets = (tuple(s) for s in self.serving if all(groups[g].priority < highest for g in s))
+        return {group: serving for serving in sets for group in serving}
+
     def concerns(self, group: int) -> bool:
-        return group in self.stays or group in self.homeless
+        succeeds = bool(self.lone) and group in self.homeless
+        return succeeds or group in self.lone or group in self.preemptible
 
     def mask(self, group: int) -> Mask | None:
         return self.nowhere if group in self.stays and not self.homeless else None
@@ -79,35 +96,63 @@ class LastReplica(Plugin):
     def refusal(self, placement: Placement, group: int, node: int) -> None:
         """Whether a move was called for shows only in the end state."""
 
+    def _touched(self, groups: Collection[int], nodes: Collection[int]) -> Iterator[int]:
+        near = {group for node in self.homes.keys() & nodes for group in self.homes[node]}
+        for group in sorted(near | self.lone.intersection(groups)):
+            if group in self.stays or group in self.cluster.no_surge_to:
+                yield group
+
+    def _is_down(self, group: int, node: int) -> bool:
+        """Whether a lone pod is down on its way to the node."""
+        barred = group in self.stays or self.cluster.no_surge_to[group][node]
+        return bool(barred) and node not in self.cluster.groups[group].origin
+
+    def _sets(self, groups: Collection[int]) -> list[tuple[int, ...]]:
+        return sorted({self.preemptible[group] for group in self.preemptible.keys() & groups})
+
     def violations(self, placement: Placement, scope: Scope) -> Iterator[Violation]:
-        near = {group for node in self.homes.keys() & scope.nodes for group in self.homes[node]}
-        for group in sorted(near | (self.stays.keys() & scope.groups)):
-            facts = self.cluster.groups[group]
-            (home,) = facts.origin
-            if placement.nodes_of[group] and not placement.count(group, home):
-                successors = self.homeless.intersection(placement.groups_on[home])
+        groups = self.cluster.groups
+        for group in self._touched(scope.groups, scope.nodes):
+            facts = groups[group]
+            if any(self._is_down(group, node) for node in placement.nodes_of[group]):
+                successors = self.homeless.intersection(placement.groups_on[min(facts.origin)])
+                why = self.stays[group].reason if group in self.stays else "cannot surge there"
                 yield Violation(
                     group,
                     facts.subject,
-                    f"{facts.pods[0].key} moves, though it {self.stays[group].reason}",
+                    f"{facts.pods[0].key} moves, though it {why}",
                     _EXCESS,
                     (group,),
-                    leeway=_EXCESS * bool(successors),
+                    leeway=_EXCESS * bool(successors or facts.draining),
                 )
+        # Allowed, as kube-scheduler would do it too. It decides among victims that rank alike.
+        for serving in self._sets(scope.groups):
+            if not any(placement.nodes_of[group] for group in serving):
+                subject, reason = groups[serving[0]].subject, "its last Ready pod is evicted"
+                yield Violation(serving, subject, reason, _OUTAGE, serving, leeway=_OUTAGE)
 
     def hints(self) -> Hints:
         return Hints(
             serving=self.serving,
+            may_forgo_surge=self.may_forgo_surge,
             stays=self.stays,
             blockers=lambda *_: (),
-            refusal_suffices=lambda group: group not in self.stays,
+            refusal_suffices=lambda g: g not in self.stays and g not in self.cluster.no_surge_to,
             exact=True,
         )
 
     def encode(self, fragment: Fragment) -> None:
-        near = {group for node in self.homes.keys() & fragment.nodes for group in self.homes[node]}
-        for group in sorted(near | (self.stays.keys() & fragment.groups)):
-            (home,) = self.cluster.groups[group].origin
-            moved = 1 - fragment.waiting(group) - fragment.total((group,), home)
-            successors = fragment.total(self.homeless, home)
-            fragment.limit(group, _EXCESS * moved, 0, leeway=_EXCESS * successors)
+        cluster = self.cluster
+        for group in self._touched(fragment.groups, fragment.nodes):
+            facts = cluster.groups[group]
+            (home,) = facts.origin
+            nodes = {*fragment.groups.get(group, ()), *fragment.fixed.nodes_of[group]}
+            down = sum(
+                fragment.total((group,), n) for n in sorted(nodes) if self._is_down(group, n)
+            )
+            successors = 1 if facts.draining else fragment.total(self.homeless, home)
+            fragment.limit(group, _EXCESS * down, 0, leeway=_EXCESS * successors)
+        for serving in self._sets(fragment.groups):
+            evicted = sum(fragment.waiting(group) for group in serving)
+            outage = _OUTAGE * (evicted - cluster.size(serving) + 1)
+            fragment.limit(serving, outage, 0, leeway=_OUTAGE)

@@ -35,7 +35,8 @@ class ReplicaConcentration(DomainLimitPlugin):
                     for node, count in cluster.groups[group].origin.items():
                         before[topology.domain[node]] += count
                 del before[NO_DOMAIN]
-                # With fewer domains than parts, pending pods could only ever break the share.
-                domains = len(topology.members) if topology.labelled.all() else parts
+                # With fewer domains than parts, a new workload could only ever break the share.
+                all_pending = topology.labelled.all() and not before
+                domains = len(topology.members) if all_pending else parts
                 share = -(-pods // max(1, min(parts, domains)))
                 yield DomainLimit(str(workload), groups, topology, max(share, *before.values(), 1))

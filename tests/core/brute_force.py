@@ -136,9 +136,9 @@ def _keeps_serving(rules, state, group, source, target):
     """The last of some serving pods moves only by surge, unless it may be interrupted."""
     running = sum(sum(state.nodes_of[g].values()) for g in rules.serving.get(group, ()))
     needs_surge = rules.cluster.groups[group].needs_surge
-    if not needs_surge and (running != 1 or rules.may_interrupt(group)):
-        return True
     step = CompiledStep.between(group, source, target, surge=True)
+    if not needs_surge and (running != 1 or rules.may_interrupt(step)):
+        return True
     return rules.surges(group) and rules.admits_step(state, step)
 
 

@@ -299,6 +299,56 @@ def test_the_rest_of_a_started_plan_keeps_the_limits_that_it_began_with(began_on
     assert verify(replace(now, limits_at_start=limits), rest).valid == valid
 
 
+APART = b.affinity("podAntiAffinity", b.term("web", b.ZONE))
+
+
+def one_zone(*pods):
+    nodes = [b.node("a", 2, zone="x"), b.node("c", 2, zone="x")]
+    anchor = b.pod("anchor", "c", annotations=PINNED)
+    return [*nodes, anchor, b.pod("web-0", "a", affinity=APART), *pods]
+
+
+@pytest.mark.parametrize("priority", [0, 100])
+def test_a_lone_replica_that_bars_its_own_surge_moves_for_a_pending_pod(priority):
+    result = planned(one_zone(b.pod("vip-0", None, 2, priority=priority)))
+    assert moves(result) == {("web-0", "c", False), ("vip-0", "a", False)}
+    assert "Downtime" in {risk.kind for risk in result.risks}
+
+
+def test_a_lone_replica_that_bars_its_own_surge_moves_for_money_only_if_downtime_is_allowed():
+    config = {"plugins": {"LastReplica": {"args": {"allowDowntime": True}}}}
+    assert not planned(one_zone()).steps
+    assert not planned(one_zone(b.pod("huge-0", None, 64))).steps
+    assert moves(planned(one_zone(), config=config)) == {("web-0", "c", False)}
+
+
+def test_a_drained_lone_replica_pays_for_a_node_to_which_it_can_surge():
+    objects = one_zone(b.node("far", zone="y", price=2))
+    assert moves(planned(objects, drain=["a"])) == {("web-0", "far", True)}
+
+
+@pytest.mark.parametrize("lone", ["aaa-0", "zzz-0"])
+def test_among_victims_of_one_rank_a_last_replica_is_spared(lone):
+    nodes = [b.node(name, 2) for name in "abc"]
+    pods = [b.pod(lone, "a", 2), *b.replicas("web", ["b", "c"], 2)]
+    result = planned([*nodes, *pods, b.pod("vip-0", None, 2, priority=100)])
+    (victim,) = (step.pod for step in result.steps if step.action == "evict")
+    assert victim.startswith("default/web-")
+
+
+def test_a_held_lone_replica_is_not_down_twice():
+    pods = [b.pod("db-0", "a", owner="StatefulSet"), b.pod("new-0", None, 64)]
+    steps = move(1, "db-0", "a", "c"), move(2, "db-0", "c", "a")
+    assert [name for name, _ in faults([b.node("a"), b.node("c"), *pods], *steps)] == [
+        "LastReplica"
+    ]
+
+
+def test_two_nodes_do_not_raise_the_share_of_one():
+    pods = [*b.replicas("web", ["a", "c"]), b.pod("web-9", None, 64)]
+    assert not planned([b.node("a"), b.node("c"), *pods]).steps
+
+
 def test_a_drain_that_max_moves_cuts_short_says_so():
     objects = dear_and_cheap(b.pod("a-0", "dear"), b.pod("b-0", "dear"))
     (left,) = planned(objects, drain=["dear"], max_moves=1).violations
