@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -55,6 +56,8 @@ def covering_price(rules: Rules, end: Placement, terms: Terms) -> int:
     if not rows or held.all():
         return fixed
     covering = Covering(rows, cluster.prices.astype(float), held * 1.0, np.ones(len(held)))
+    if demand and (shapes := demand.shape_rows(covering.relaxation.counts)):
+        covering = replace(covering, rows=rows + shapes)
     bound = covering.relaxation.bound
     if np.count_nonzero(~held) <= terms.whole_nodes_up_to:
         clock = Clock(terms.whole_nodes_seconds, counted=True)

@@ -13,6 +13,8 @@ from kubeplace.plugins.hints import Share, Slots
 
 # Only the largest of each kind get rows, which keeps the programs quick and the bound valid.
 _MOST_POOLS, _MOST_SIZES, _MOST_SLOT_ROWS = 64, 60, 16
+_RATIOS = 8  # of memory to cpu, at even quantiles of the pods' cpu
+_SHAPE_TOLERANCE = 0.999  # a row that is met so nearly is not worth another program
 _MOST_COMPARISONS = 2 * 10**7  # of a request with a node's size: about a tenth of a second
 
 
@@ -41,18 +43,23 @@ class DemandRows:
         sizes = self.requests[[entry.group for entry in entries]].astype(np.float64)
         volume = sizes * np.array([entry.replicas for entry in entries])[:, None]
         self.pools, self._inside = _pools(cluster, entries, sizes, volume, by_size)
-        added = self._inside & ~self._inside[:, [self._entry[entry.group] for entry in entries]]
-        start = len(demand)
-        need = np.einsum("pe,er->pr", self._inside[:, :start], volume[:start])
+        self._added = self._inside & ~self._inside[:, [self._entry[e.group] for e in entries]]
+        self._volume, need = volume, self._confined(volume)
+        # There is a row for each pool and each resource that it needs.
+        self.pool, self.resource = np.nonzero(need)
+        self.need: Floats = need[self.pool, self.resource]
+        self.supply: Floats = self.pools[self.pool] * room.T[self.resource]
+
+    def _confined(self, volume: Floats) -> Floats:
+        """Sum [entry, column] up to [pool, column], over the replicas confined to each pool."""
+        start = len(self.demand)
+        need: Floats = np.einsum("pe,er->pr", self._inside[:, :start], volume[:start])
         # Two lists of shares may be about the same pods, so only the larger counts.
         most = np.zeros_like(need)
-        for listed in shares:
+        for listed in self.shares:
             part = slice(start, start := start + len(listed))
-            most = np.maximum(most, np.einsum("pe,er->pr", added[:, part], volume[part]))
-        # There is a row for each pool and each resource that it needs.
-        self.pool, self.resource = np.nonzero(need + most)
-        self.need: Floats = (need + most)[self.pool, self.resource]
-        self.supply: Floats = self.pools[self.pool] * room.T[self.resource]
+            most = np.maximum(most, np.einsum("pe,er->pr", self._added[:, part], volume[part]))
+        return need + most
 
     def claim(self, group: int) -> Floats:
         """By resource row, what one replica adds to the need."""
@@ -63,6 +70,32 @@ class DemandRows:
     def resource_rows(self, need: Floats | None = None) -> list[Row]:
         divisible = np.isin(self.resource, (CPU, MEMORY))
         return list(map(Row, self.supply, self.need if need is None else need, divisible))
+
+    def shape_rows(self, counts: Floats, need: Floats | None = None) -> list[Row]:
+        """Return for each pool the row on cpu and memory together that `counts` breaks most.
+
+        Pods with much memory for their cpu cannot use the cpu of a node that has little memory.
+        So at any ratio, the lesser of memory and ratio times cpu has to be covered as well.
+        With a padded `need`, these rows get the smaller padding of the two resources.
+        """
+        cpu, memory = self._volume[:, CPU], self._volume[:, MEMORY]
+        own = np.flatnonzero((cpu * memory)[: len(self.demand)])
+        if not len(own):
+            return []
+        own = own[np.argsort(memory[own] / cpu[own], kind="stable")]
+        below = np.cumsum(cpu[own])
+        typical = own[np.searchsorted(below, below[-1] * np.arange(0.5, _RATIOS) / _RATIOS)]
+        ratios = np.unique(memory[typical] / cpu[typical])
+        needs = self._confined(np.minimum(cpu[:, None] * ratios, memory[:, None]))
+        padding, rows = (self.need if need is None else need) / self.need, []
+        for pool in np.flatnonzero(needs.all(1)).tolist():
+            both = [((self.pool == pool) & (self.resource == r)).argmax() for r in (CPU, MEMORY)]
+            supply = np.minimum(ratios[:, None] * self.supply[both[0]], self.supply[both[1]])
+            wanted = needs[pool] * padding[both].min()
+            worst = (covered := supply @ counts / wanted).argmin()
+            if covered[worst] < _SHAPE_TOLERANCE:
+                rows.append(Row(supply[worst], wanted[worst], True))
+        return rows
 
     def slot_rows(self, limits: Iterable[Slots], with_shares: bool = False) -> list[Row]:
         """Pods that are limited on each node need that many more nodes."""

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -130,6 +131,8 @@ class NodeChoice:
             rows = self.rows.resource_rows(need) + self._further_rows
             prices = costs / costs[undecided].max() * _PRICE_STEPS
             covering = Covering(rows, prices, chosen * 1.0, (chosen | among) * 1.0)
+            if shapes := self.rows.shape_rows(covering.relaxation.counts, need):
+                covering = replace(covering, rows=rows + shapes)
             counts = covering.rounded(_marginal(covering), clock.part(1, _ROUNDING_SECONDS))
             chosen = np.asarray(counts, dtype=bool)
         clock.spend(_CHOICE_SECONDS + _CHOICE_NODE_SECONDS * self.arrays.nodes)

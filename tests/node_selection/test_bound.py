@@ -75,3 +75,10 @@ def test_nodes_that_exist_mix_with_offers(pool_minimum, counts, price):
 def test_lower_bound(objects, expected):
     rules = b.compiled(objects)
     assert lower_bound(rules, rules.origin) == expected * MICRO
+
+
+def test_cpu_that_no_pod_has_the_memory_for_does_not_count():
+    """Together `cpu` and `ram` have enough of both, but each holds only two of the pods."""
+    nodes = [b.node("cpu", 16, "8Gi"), b.node("ram", 2, "64Gi"), b.node("both", 9, "36Gi", price=5)]
+    rules = b.compiled([*nodes, *b.replicas("x", ["both"] * 8, 1, "4Gi")], policy="dense")
+    assert lower_bound(rules, rules.origin) == 5 * MICRO
