@@ -60,7 +60,9 @@ class Controller:
         if self.kind.name == "StatefulSet":
             ordinal = int(self._pod["metadata"]["name"].rpartition("-")[2])
             return 0 <= ordinal - int(spec.get("ordinals", {}).get("start", 0)) < spec["replicas"]
-        others = sum(is_active(pod) and uid_of(pod) in known for pod in self.pods())
+        # After a change, the replacements of siblings that are being moved count as well.
+        changed = generation(current) != generation(self.object)
+        others = sum(is_active(pod) and (changed or uid_of(pod) in known) for pod in self.pods())
         return bool(others < spec["replicas"])
 
     def has_changed(self) -> bool:
