@@ -39,6 +39,7 @@ class Pod:
     request: np.ndarray
     node: int | None
     zonal: bool  # its volumes keep it in its zone
+    priority: int = 0
 
 
 def key_of(item):
@@ -128,7 +129,16 @@ class Problem:
                     pinned="karpenter.sh/do-not-disrupt" in meta.get("annotations", {}),
                     spot_target=spot_targets.get(name),
                 )
-            self.pods.append(Pod(key_of(pod), apps[name], request, node, "volumes" in spec))
+            self.pods.append(
+                Pod(
+                    key_of(pod),
+                    apps[name],
+                    request,
+                    node,
+                    "volumes" in spec,
+                    spec.get("priority", 0),
+                )
+            )
 
     def _vector(self, amounts):
         return np.array([_amount(name, amounts.get(name, "0")) for name in self.resources])

@@ -123,6 +123,7 @@ class Pod:
     unschedulable: bool = False  # the scheduler has found no node for it, or it is gated
     from_template: bool = False  # stands for a workload's replica that does not exist yet
     ready_since: datetime | None = None
+    pod_group: str = ""  # as namespace/name
 
     @property
     def key(self) -> str:

@@ -19,8 +19,8 @@ from kubeplace.models.notebook import html_tables
 Status = Literal["optimal", "feasible"]
 HoldKind = Literal[
     # of pods
-    "Admission", "Budget", "Controller", "Daemon", "Ending", "Gate", "Job", "LocalData", "Mark",
-    "Guard", "LoneReplica",
+    "Admission", "Budget", "Controller", "Daemon", "Ending", "Gang", "Gate", "Job", "LocalData",
+    "Mark", "Guard", "LoneReplica",
     "NoController", "NoRoom", "Operator", "Quota", "Rollout", "Scheduler", "Scope", "Search",
     "Steering", "Surge", "Unmodelled", "Unreachable",
     # of nodes

@@ -89,6 +89,11 @@ class Budget:
         return f"{self.namespace}/{self.name}"
 
 
+class PodGroup(NamedTuple):
+    minimum: int  # of its pods that have to run together
+    unmodelled: str = ""  # a field that asks for more than that
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Snapshot:
     nodes: tuple[Node, ...] = ()  # sorted by name, so that the order of files plays no part
@@ -107,6 +112,7 @@ class Snapshot:
     karpenter_pools: Mapping[str, KarpenterPool] = field(default_factory=dict)
     # In the middle of a run: the guards' limits as it began, by guard, workload and topology.
     limits_at_start: Mapping[tuple[str, str, str], int] = field(default_factory=dict)
+    pod_groups: Mapping[str, PodGroup] = field(default_factory=dict)  # by namespace/name
 
     def workload_of(self, pod: Pod) -> Owner | None:
         """Return the pod's Deployment or Rollout if the input leads to one, else its controller."""

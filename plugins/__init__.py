@@ -16,7 +16,7 @@ from kubeplace.plugins.base import IndexedPlugin, Links, Plugin, Violation
 from kubeplace.plugins.costs.socket_quad import SocketQuadPlugin
 from kubeplace.plugins.domain_limits import DomainLimit, DomainLimitPlugin
 from kubeplace.plugins.fragment import Expr, Fragment
-from kubeplace.plugins.hints import Blockers, Capacity, CountLimit, Hints, Share, Slots
+from kubeplace.plugins.hints import Blockers, Capacity, CountLimit, Gang, Hints, Share, Slots
 from kubeplace.plugins.shared.interference import InterferenceModel
 
 __all__ = [
@@ -32,6 +32,7 @@ __all__ = [
     "DomainLimitPlugin",
     "Expr",
     "Fragment",
+    "Gang",
     "Hints",
     "Hold",
     "IndexedPlugin",

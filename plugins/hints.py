@@ -52,6 +52,13 @@ class Capacity(NamedTuple):
     room: NDArray[np.int64]  # by node
 
 
+class Gang(NamedTuple):
+    """Pods of these groups are bound only if `minimum` then run, and fall below it only as one."""
+
+    groups: tuple[int, ...]
+    minimum: int
+
+
 @dataclass(frozen=True, kw_only=True)
 class Hints:
     """Each default is the cautious one. docs/plugins.md says what the engine does with each."""
@@ -111,6 +118,9 @@ class Hints:
 
     may_forgo_surge: Collection[int] = ()
     """Lone serving pods that may move without surge, to nodes that the old pod closes to them."""
+
+    gangs: Collection[Gang] = ()
+    """The search places and evicts each as one. With them, `refuses_nothing` is about refusals."""
 
     stays: Mapping[int, Hold] = field(default_factory=dict)
     """Groups that move only where an earlier tier needs it, each with the reason."""

@@ -22,6 +22,7 @@ from kubeplace.plugins.costs.socket_quad import SocketQuadPlugin
 from kubeplace.plugins.costs.traffic_affinity import TrafficAffinity
 from kubeplace.plugins.filters.added_node_selectors import AddedNodeSelectors
 from kubeplace.plugins.filters.controller_template import ControllerTemplate
+from kubeplace.plugins.filters.gang_scheduling import GangScheduling
 from kubeplace.plugins.filters.node_affinity import NodeAffinity
 from kubeplace.plugins.filters.node_lifecycle import NodeLifecycle
 from kubeplace.plugins.filters.node_platform import NodePlatform
@@ -68,6 +69,7 @@ BUILT_IN: tuple[type[Plugin], ...] = (
     AddedNodeSelectors,
     ControllerTemplate,
     SharedClaims,
+    GangScheduling,
     LastReplica,
     ReplicaConcentration,
     SpotExposure,

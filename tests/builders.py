@@ -149,6 +149,16 @@ def budget(app, *, name=None, namespace="default", allowed=None, **spec):
     return thing("policy/v1", kind, name or app, namespace, spec=spec, status=status)
 
 
+def pod_group(name, minimum, namespace="default"):
+    version = "scheduling.x-k8s.io/v1alpha1"
+    return thing(version, "PodGroup", name, namespace, spec={"minMember": minimum})
+
+
+def in_gang(name):
+    """Return a member's labels."""
+    return {"scheduling.x-k8s.io/pod-group": name}
+
+
 def selects(app):
     return {"matchLabels": {"app": app}}
 

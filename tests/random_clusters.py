@@ -19,7 +19,7 @@ HARD_RULES = frozenset(
     {"resources", "taints", "selectors", "ports", "affinity", "anti-affinity", "spread"}
     | {"volumes", "namespaces", "lifecycle", "terminating", "nominated", "resized"}
 )
-EXTRAS = {"unrequested", "pools"}  # only where asked for, as they need a policy or a configuration
+EXTRAS = {"unrequested", "pools", "gangs"}  # only where asked for, as kube-scheduler lacks them
 FEATURES = HARD_RULES | {
     *("pending", "broken", "priorities", "budgets", "pinned", "daemons"),
     *("spot", "categories", "soft"),
@@ -53,6 +53,12 @@ def random_cluster(
     pods = [pod for pod in pods if "pending" in features or "nodeName" in pod["spec"]]
     for pod in pods:
         _age(draft, pod)
+    for app in draft.apps if "gangs" in features else ():
+        draft.objects.append(b.pod_group(app, rng.randint(1, 4)))
+    for pod in pods if "gangs" in features else ():
+        pod["metadata"]["labels"] |= b.in_gang(rng.choice(draft.apps))
+        if rng.random() < 0.5:
+            pod["metadata"]["annotations"]["kubeplace/pinned"] = "false"
     if "mixed" in features:
         _mix(draft, pods)
     return copy.deepcopy(draft.objects + daemons + pods)

@@ -7,7 +7,7 @@ from itertools import count
 
 from kubeplace.models.node import Node
 from kubeplace.models.pod import Owner, Pod
-from kubeplace.models.snapshot import Snapshot
+from kubeplace.models.snapshot import PodGroup, Snapshot
 from kubeplace.optimizer.capacity_planning.claims import drivers
 from kubeplace.optimizer.capacity_planning.demand import Demand, daemon_pods, pending
 from kubeplace.optimizer.capacity_planning.purchases import Purchases
@@ -85,7 +85,9 @@ class FleetCompiler:
 
     def _compile(self, snapshot: Snapshot, soft: bool = False) -> Rules:
         plugins = [(copy.copy(plugin), weight * soft) for plugin, weight in self.plugins]
-        rules = Rules.compile(snapshot, plugins, self._bind_only)
+        # A fleet has to hold every pod, so no gang's minimum can bind.
+        groups = {pod.pod_group: PodGroup(1) for pod in snapshot.pods if pod.pod_group}
+        rules = Rules.compile(replace(snapshot, pod_groups=groups), plugins, self._bind_only)
         rules.keep_costs(node_prices=False)
         return rules
 

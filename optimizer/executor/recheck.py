@@ -129,6 +129,10 @@ class Recheck:
         replays = bisections = 0
         while rest and (faults := self._faults(list(rest.values()))):
             replays += 1
+            if partial := self._partial_gangs(rest, obstacles):
+                obstacles |= partial
+                rest = {index: step for index, step in rest.items() if index not in partial}
+                continue
             found = _by_step(faults, rest, sparing=replays <= _MAX_SPARING_REPLAYS)
             if not found and bisections < _MAX_BISECTIONS:
                 bisections += 1
@@ -136,6 +140,28 @@ class Recheck:
             for index, fault in (found or dict.fromkeys(rest, faults[0])).items():
                 obstacles[index] = self._obstacle(rest.pop(index), fault)
         return obstacles
+
+    def gang_binds(self, steps: Mapping[int, Step]) -> list[list[int]]:
+        """Return the binds of each gang that is below its minimum."""
+        rules, binds = self.rules, dict[object, list[int]]()
+        for index, step in steps.items() if rules.gangs else ():
+            group = rules.cluster.group_number.get(step.pod, -1)
+            if step.action == "bind" and rules.gang_shortfall(rules.origin, group):
+                binds.setdefault(rules.gangs[group], []).append(index)
+        return list(binds.values())
+
+    def _partial_gangs(
+        self, steps: Mapping[int, Step], obstacles: Mapping[int, Obstacle]
+    ) -> dict[int, Obstacle]:
+        """Return the binds of gangs that have lost too many of their other binds."""
+        rules, found = self.rules, dict[int, Obstacle]()
+        passing = any(one.passing for one in (*self.waiting.values(), *obstacles.values()))
+        for binds in self.gang_binds(steps):
+            group = rules.cluster.group_number[steps[binds[0]].pod]
+            if len(binds) < (short := rules.gang_shortfall(rules.origin, group)):
+                reason = f"its gang needs {short} more pods, and only {len(binds)} can be bound"
+                found |= dict.fromkeys(binds, Obstacle(reason, passing=passing))
+        return found
 
     def _faults(self, steps: list[Step]) -> list[Fault]:
         # One at a time: what may run side by side is decided as each step starts.

@@ -105,6 +105,7 @@ class Rounds:
             self._submit([index], partial(self._runner.bind, check.live, index, step))
         self._cordon(check, None)
         compiled = {index: step for step, index in indices.items()}
+        gangs = {index: binds for binds in check.gang_binds(check.valid) for index in binds}
         stale, halted = bool(check.waiting), False
         while self._may_go_on():
             age = time.monotonic() - began
@@ -112,7 +113,15 @@ class Rounds:
             while not halted and len(self._running) < self._options.parallel:
                 if not (self._may_go_on() and (steps := queue.start())):
                     break
-                self._start(check, [indices[step] for step in steps])
+                started = [indices[step] for step in steps]
+                if gang := gangs.get(started[0]):
+                    # A gang's binds wait for the turn of the last, so that none is bound alone.
+                    queue.finish(compiled.pop(started[0]))
+                    if compiled.keys().isdisjoint(gang):
+                        binds = {index: check.valid[index] for index in gang}
+                        self._submit(gang, partial(self._runner.bind_gang, check.live, binds))
+                else:
+                    self._start(check, started)
             is_due = self._unstarted and (halted or (stale and age > pause))
             # Only moves can be taken as done.
             if not self._running or (is_due and len(self._running) == len(self._moves)):

@@ -2,7 +2,9 @@
 
 import time
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 
 from kubeplace.models.outcomes import Outcome
 from kubeplace.models.results import Step
@@ -28,6 +30,7 @@ from kubeplace.optimizer.kube.lease import Lease
 
 # A workload is one pod short while its replacement waits at the fence, so this is kept brief.
 LANDING_SECONDS = 60
+_WATCHED_AT_ONCE = 16  # of a gang's pods; each polls the API server
 DELETED = "was deleted before it became Available"
 
 
@@ -71,6 +74,20 @@ class StepRunner:
                 self.fail(index, "unready", f"{key_of(pod)} {trouble}", node=step.to)
             else:
                 self.outcomes.record(index, "done", node=step.to)
+
+    def bind_gang(self, live: LiveCluster, binds: Mapping[int, Step]) -> None:
+        """Let all of a gang's pods through at once: its scheduler binds none before it has all."""
+        targets = {step.pod: step.to or "" for step in binds.values()}
+        members = {name: pods.confirm_pod(self.api, live.pods[name]) for name in targets}
+        for node in sorted(set(targets.values())):
+            pods.confirm_target(self.api, live, node)
+        self.confirm_running()
+        self.outcomes.touched.update(binds)
+        for name, node in targets.items():
+            self.fence.allow(own_match(members[name]), node)
+            self.fence.nominate(members[name], node)
+        with ThreadPoolExecutor(_WATCHED_AT_ONCE) as pool:
+            list(pool.map(partial(self.bind, live), binds, binds.values()))
 
     def make_room(self, live: LiveCluster, evictions: Mapping[int, Step], bind: Step) -> None:
         """Evict one pending pod's victims together: some of them alone would be of no use."""

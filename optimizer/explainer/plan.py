@@ -67,7 +67,13 @@ def _unplaced(obstacles: Obstacles, only: int | None) -> Iterator[Unplaced]:
     for group, count in obstacles.placement.unplaced().items():
         facts = obstacles.cluster.groups[group]
         if group == only or (only is None and facts.hold is not GATED):
-            reason = obstacles.why_not(group) or _OUTRANKED
+            reason = obstacles.why_not(group)
+            short = obstacles.rules.gang_shortfall(obstacles.placement, group)
+            if short > 1 and facts.movable:
+                how = "no room was found for so many" if only is None else "only `plan` does that"
+                gang = f"its gang needs {short} more pods placed at once, and {how}"
+                reason = f"{gang}; {reason}" if reason else gang
+            reason = reason or _OUTRANKED
             yield from (Unplaced(pod=pod.key, reason=reason) for pod in facts.pods[-count:])
 
 

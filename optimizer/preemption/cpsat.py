@@ -29,6 +29,8 @@ def best_victims(
     best set found. One model over all nodes is too slow to prove anything on a large cluster.
     """
     rules = evaluator.rules
+    if rules.gang_shortfall(placement, pod) > 1:
+        return Solution(None, True)
     bounds = VictimBounds(rules, placement, pod)
     nodes = np.flatnonzero(rules.mask(pod)).tolist() if nodes is None else nodes
     waiting = sorted(bounds.of(nodes), key=lambda bounded: bounded[:2])
@@ -78,7 +80,7 @@ def _best_free_node(
         after = evaluator.score(placement, scope, with_unassigned=False)
         placement.add(pod, node, -1)
         if before and after:
-            ranked.append(([a - b for a, b in zip(after[3:], before[3:], strict=True)], node))
+            ranked.append(([a - b for a, b in zip(after[3:7], before[3:7], strict=True)], node))
     return {(pod, min(ranked)[1]): 1} if ranked else None
 
 
@@ -96,6 +98,7 @@ def _model(
     groups, pod = bounds.groups, bounds.pod
     highest = to_beat[0] if to_beat else float("inf")
     victims = {c for p in batch for c in bounds.victims(p) if groups[c[0]].priority <= highest}
+    victims |= {cell for group, _ in victims for cell in bounds.gang_of(group)}
     cells = [(pod, bounded.node) for bounded in batch] + sorted(victims)
     problem = Subproblem(bounds.rules, bounds.placement, cells, banned=victims)
     fragment, model = problem.fragment, problem.model

@@ -44,12 +44,18 @@ class DepthFirstSearch:
     def candidates(self) -> Iterator[Candidate]:
         """Yield every minimal choice, node by node."""
         rules = self.rules
+        if rules.gang_shortfall(self.state, self.pod) > 1:
+            return
         # Resources are all that a pod on another node cannot matter for.
         shared = [plugin for plugin in rules.refusers(self.pod) if plugin is not rules.fit]
         related = {v for v in self.pool if any(plugin.concerns(v.group) for plugin in shared)}
         for node, facts in enumerate(rules.cluster.nodes):
             if rules.mask(self.pod)[node]:
                 pool = [victim for victim in self.pool if victim.node == node or victim in related]
+                gangs = {rules.gangs[v.group] for v in pool if v.group in rules.gangs}
+                pool += [
+                    v for v in self.pool if rules.gangs.get(v.group) in gangs and v not in pool
+                ]
                 minimal: list[frozenset[str]] = []
                 for victims in sorted(self._search(node, pool, 0, []), key=len):
                     if not any(smaller < victims for smaller in minimal):

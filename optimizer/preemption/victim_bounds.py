@@ -38,6 +38,12 @@ class VictimBounds:
         for tally, _ in bounded.blockers:
             yield from self._cells(tally, bounded.node)
 
+    def gang_of(self, victim: int) -> list[Cell]:
+        """Return where the pods are that may have to go with a victim."""
+        gang, nodes_of = self.rules.gangs.get(victim), self.placement.nodes_of
+        members = (g for g in (gang.groups if gang else ()) if self.rules.may_evict(g, self.pod))
+        return [(group, node) for group in members for node in nodes_of[group]]
+
     def _local(self, node: int) -> list[int]:
         return [g for g in self.placement.groups_on[node] if self.rules.may_evict(g, self.pod)]
 

@@ -11,7 +11,7 @@ from kubeplace.models.results import Hold
 from kubeplace.models.snapshot import Snapshot
 from kubeplace.optimizer.problem.budgets import read_budgets
 from kubeplace.optimizer.problem.local_data import local_data
-from kubeplace.optimizer.problem.marks import controller_hold, hold, may_move, protections
+from kubeplace.optimizer.problem.marks import PINNED, controller_hold, hold, may_move, protections
 from kubeplace.optimizer.problem.replacement import LiveReason, ReplacementRules
 from kubeplace.optimizer.problem.scope import RunScope
 from kubeplace.optimizer.problem.surge import SurgeRules
@@ -136,10 +136,18 @@ class MobilityRules:
         if pod.owner is None or not may_move(pod):
             yield controller_hold(pod, movable)
             yield local_data(pod, self._snapshot, movable)
+            yield self._in_gang(pod)
         yield self._foreign(pod)
         if obstacle := self._replacement.obstacle(pod):
             yield obstacle.hold
         yield self._replacement.refusal(pod)
+
+    def _in_gang(self, pod: Pod) -> Hold | None:
+        """A gang is one short during a move, which restarts most such jobs from the beginning."""
+        group = self._snapshot.pod_groups.get(pod.pod_group)
+        if not pod.pod_group or (group and group.minimum <= 1 and not group.unmodelled):
+            return None
+        return hold("Gang", f"runs in the gang {pod.pod_group}", f'annotate it {PINNED}: "false"')
 
     def _foreign(self, pod: Pod) -> Hold | None:
         name = pod.spec.scheduler_name

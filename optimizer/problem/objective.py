@@ -9,6 +9,7 @@ from kubeplace.optimizer.problem.node_costs import checked_cost
 from kubeplace.optimizer.problem.rules import Rules
 
 VictimScore = tuple[float, int, int]  # highest priority, count, sum of priorities
+_NO_VICTIMS: VictimScore = (-float("inf"), 0, 0)
 
 
 def victim_score(cluster: Cluster, victims: Mapping[int, int]) -> VictimScore:
@@ -22,7 +23,7 @@ def victim_score(cluster: Cluster, victims: Mapping[int, int]) -> VictimScore:
 
 
 class Score(NamedTuple):
-    """Lower is better, field by field."""
+    """Lower is better, field by field, unless placing more pods has cost victims as high."""
 
     draining: int
     unplaced: tuple[int, ...]  # by priority, the highest first
@@ -31,6 +32,23 @@ class Score(NamedTuple):
     cost: int
     moves: int  # this and the next only break ties
     ties: int
+    # By priority as in `unplaced`, the victims that pods of that priority have no right to.
+    out_of_reach: tuple[VictimScore, ...] = ()
+
+    def __lt__(self, other: tuple[object, ...]) -> bool:
+        assert isinstance(other, Score)
+        if self.draining == other.draining and self.unplaced != other.unplaced:
+            more, fewer = (self, other) if self.unplaced < other.unplaced else (other, self)
+            return (more is self) != more._overreaches(fewer)
+        return self[:7] < other[:7]
+
+    def __gt__(self, other: tuple[object, ...]) -> bool:
+        return other < self
+
+    def _overreaches(self, other: "Score") -> bool:
+        """Whether the pods that only this one places are paid for with their equals or betters."""
+        level = next(n for n, count in enumerate(self.unplaced) if count != other.unplaced[n])
+        return self.victims > other.victims and self.out_of_reach[level] > other.out_of_reach[level]
 
     @property
     def tiers(self) -> tuple[int, tuple[int, ...], VictimScore, int, int]:
@@ -43,8 +61,15 @@ class Evaluator:
     def __init__(self, rules: Rules) -> None:
         self.rules = rules
         groups = rules.cluster.groups
-        priorities = sorted({g.priority for g in groups if g.pending and g.movable}, reverse=True)
-        self._level = {priority: level for level, priority in enumerate(priorities)}
+        waiting = {n: g.priority for n, g in enumerate(groups) if g.pending and g.movable}
+        self._levels = sorted(set(waiting.values()), reverse=True)
+        level = {priority: number for number, priority in enumerate(self._levels)}
+        self._level_of = {group: level[priority] for group, priority in waiting.items()}
+        self._victim_priority = [None if group.pending else group.priority for group in groups]
+        self._evictable_on: list[list[int]] = [[] for _ in rules.cluster.nodes]  # in the input
+        for number, group in enumerate(groups):
+            for node in group.origin if group.evictable else ():
+                self._evictable_on[node].append(number)
 
     def score(
         self, placement: Placement, scope: Scope | None = None, with_unassigned: bool = True
@@ -66,19 +91,32 @@ class Evaluator:
         costs = [rules.move_cost * placement.moves, 0]
         for plugin, weight in rules.weights.items():
             costs[plugin.breaks_ties] += weight * checked_cost(plugin, placement, scope)
-        unplaced = [0] * len(self._level)
-        for group, count in placement.unplaced().items() if with_unassigned else ():
-            if cluster.groups[group].movable:
-                unplaced[self._level[cluster.groups[group].priority]] += count
-        return Score(
-            sum(placement.holders[node] for node in cluster.drain),
-            tuple(unplaced),
-            victim_score(cluster, placement.victims() if with_unassigned else {}),
-            excess,
-            costs[0],
-            placement.moves,
-            costs[1],
+        unplaced, victims, out_of_reach = self._unassigned(
+            placement.unassigned if with_unassigned else {}
         )
+        draining = sum(placement.holders[node] for node in cluster.drain)
+        return Score(
+            draining, unplaced, victims, excess, costs[0], placement.moves, costs[1], out_of_reach
+        )
+
+    def _unassigned(
+        self, unassigned: Mapping[int, int]
+    ) -> tuple[tuple[int, ...], VictimScore, tuple[VictimScore, ...]]:
+        """Return `unplaced`, `victims` and `out_of_reach`."""
+        levels, priorities = self._level_of, self._victim_priority
+        unplaced, counts = [0] * len(self._levels), dict[int, int]()
+        for group, count in unassigned.items():
+            if group in levels:
+                unplaced[levels[group]] += count
+            elif (priority := priorities[group]) is not None:
+                counts[priority] = counts.get(priority, 0) + count
+        left, scores, score = sorted(counts), [], _NO_VICTIMS
+        for level in (*self._levels, _NO_VICTIMS[0]):
+            while left and left[-1] >= level:
+                count = counts[highest := left.pop()]
+                score = (max(score[0], highest), score[1] + count, score[2] + highest * count)
+            scores.append(score)
+        return tuple(unplaced), score, tuple(scores[:-1])
 
     def attempt(self, placement: Placement, change: Change, admit: bool = True) -> bool:
         """Apply the change if it is valid and better. `admit=False` trusts its arrivals."""
@@ -118,10 +156,14 @@ class Evaluator:
         The tiers alone would allow that: a drain or a weaker pending pod comes before victims.
         """
         rules, groups = self.rules, self.rules.cluster.groups
-        for victim in placement.victims():
-            for node, count in groups[victim].origin.items():
-                if node not in scope.nodes or placement.count(victim, node) >= count:
+        for node in scope.nodes if placement.unassigned else ():
+            for victim in placement.unassigned.keys() & self._evictable_on[node]:
+                if placement.count(victim, node) >= groups[victim].origin[node]:
                     continue
+                if (gang := rules.gangs.get(victim)) and not any(
+                    placement.nodes_of[member] for member in gang.groups
+                ):
+                    continue  # it is evicted with its gang, wherever that was in the way
                 squatters = {
                     (group, node): placement.newcomers(group, node)
                     for group in placement.groups_on[node]

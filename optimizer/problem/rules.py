@@ -64,6 +64,7 @@ class Rules:
         self.stays = {g: hold for h in self.hints.values() for g, hold in h.stays.items()}
         self.serving = {g: tuple(s) for h in self.hints.values() for s in h.serving for g in s}
         self.partners = {g: of for h in self.hints.values() for g, of in h.partners.items()}
+        self.gangs = {g: one for h in self.hints.values() for one in h.gangs for g in one.groups}
         self.room: list[list[int]] = cluster.room.tolist()
         self.checkers = [plugin for plugin in self.plugins if overrides(plugin, "violations")]
         self._masks: dict[bytes, Mask] = {}
@@ -319,6 +320,13 @@ class Rules:
 
     def may_evict(self, victim: int, pod: int) -> bool:
         return bool(self._may_evict) and all(allows(victim, pod) for allows in self._may_evict)
+
+    def gang_shortfall(self, placement: Placement, group: int) -> int:
+        """Count the pods that the group's gang lacks for its minimum; 0 if it is in none."""
+        if gang := self.gangs.get(group):
+            out = sum(placement.unassigned.get(member, 0) for member in gang.groups)
+            return max(0, gang.minimum - self.cluster.size(gang.groups) + out)
+        return 0
 
     def violations(self, placement: Placement, scope: Scope) -> Iterator[tuple[Plugin, Violation]]:
         for plugin in self.checkers:

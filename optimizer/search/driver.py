@@ -89,7 +89,6 @@ class _Search:
         self.move_check = MoveCheck(rules, self.banned)
         self.placement = rules.origin.copy()
         self.score = self.incumbent.score
-        self.deadlocked = False
         self.memory, self.rounds = Memory(), 0
         self.pods = sum(len(group.pods) for group in rules.cluster.groups)
         self.sequencing_seconds = 0.0
@@ -106,7 +105,7 @@ class _Search:
             probing = self._spare().part(_PROBING_SHARE)
             self.move_check.attraction = attractions(self.rules, self.move_check.soft, probing)
             self._open()
-            if self.deadlocked:  # and now that it is known, without swaps
+            if self.move_check.deadlocked:  # and now that it is known, without swaps
                 self._return_to_incumbent()
                 self._open()
             if size <= _SMALL:
@@ -245,7 +244,7 @@ class _Search:
         moves = [step for step in stuck if step.moves]
         if len(moves) > _MOST_STUCK_MOVES:
             self.move_check.has_no_spare_node = np.array([not group.pending for group in groups])
-            self.deadlocked = True
+            self.move_check.deadlocked = True
             return
         self.banned.update((t.group, t.target) for t in moves or stuck if t.arrives)
         for group in {step.group for step in moves}:

@@ -18,6 +18,12 @@ from kubeplace.optimizer.search import greedy, neighbourhoods
 from kubeplace.optimizer.search.annealing import Annealing
 from kubeplace.optimizer.search.bundles import BundleArrays
 from kubeplace.optimizer.search.consolidate import Consolidator, StepSizes
+from kubeplace.optimizer.search.mass_preemption import (
+    MANY_PREEMPTORS,
+    MassPreemption,
+    gangs_wait,
+    is_overcommitted,
+)
 from kubeplace.optimizer.search.move_check import MoveCheck
 from kubeplace.optimizer.search.neighbourhoods import Neighbourhood, PlacementView
 from kubeplace.optimizer.search.operator_selection import OperatorSelection
@@ -122,6 +128,13 @@ class LocalSearch:
         """Get a first good placement. With no `padding`, only by emptying node after node."""
         if self._any_movable and self.arrays.items:  # a guard may hold all that is movable
             greedy.mend(self.arrays, clock.part(_MEND))
+            if self._many_wait() and is_overcommitted(self.rules, self.placement):
+                if self.rules.cluster.drain:
+                    greedy.fill(self.arrays, clock.part(_MEND))
+                self._serve(clock)
+                return  # no node can be spared
+            if gangs_wait(self.rules, self.placement):
+                self._serve(clock.part(_MEND))
             rebuilt = padding is not None and self._rebuild_each(padding, clock.part(_REBUILD))
             greedy.fill(self.arrays, clock.part(_FILL))
             if not rebuilt and self.rules.node_costs.prices:
@@ -179,6 +192,10 @@ class LocalSearch:
             "mend": (0.5 * (broken and movable), self._mend),
             "violation": (2 * broken, partial(self._solve, neighbourhoods.around_violation)),
             "place": (4 * (unassigned and movable), self._place),
+            "serve": (
+                2 * (self._many_wait() or gangs_wait(self.rules, self.placement)),
+                self._serve,
+            ),
             "preempt": (2 * bool(self._preemptors()), self._preempt),
             "unassigned": (1 * unassigned, partial(self._solve, neighbourhoods.around_unassigned)),
             "tighten": ((0.5 if limited else 8) * priced, self._tighten),
@@ -227,6 +244,18 @@ class LocalSearch:
             for group in (self.placement.unplaced() if self._weakest is not None else ())
             if self.groups[group].movable and self.rules.may_evict(self._weakest or 0, group)
         ]
+
+    def _many_wait(self) -> bool:
+        return (
+            sum(map(self.placement.unassigned.__getitem__, self._preemptors())) >= MANY_PREEMPTORS
+        )
+
+    def _serve(self, clock: Clock) -> None:
+        arrays = PodArrays(
+            self.evaluator, self.move_check, self.placement, self.changes.append, with_pinned=True
+        )
+        MassPreemption(arrays, self.rng, clock).run()
+        self._arrays = None
 
     def _preempt(self, clock: Clock) -> None:
         clock, waiting = clock.part(1, _PREEMPTION_SECONDS), self._preemptors()

@@ -38,6 +38,7 @@ class MoveCheck:
         self.concerned = cache(self._concerned)
         self.has_no_spare_node = groups_without_spare_node(rules)
         self.components = components(rules)
+        self.deadlocked = False  # a plan with swaps has turned out to have no order
         # Rules that count by domain treat the nodes of one kind alike.
         kinds: dict[object, int] = {}
         numbers = [kinds.setdefault(domains, len(kinds)) for domains in rules.node_classes]

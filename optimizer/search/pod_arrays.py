@@ -169,9 +169,14 @@ class PodArrays:
 
     def unassign(self, item: int) -> None:
         """Take an item off its node, whatever the rules say."""
-        self.placement.add(self.group.item(item), self.node.item(item), -1)
-        self._start.setdefault(item, self.node.item(item))
-        self._record(item, NOWHERE)
+        self.put(item, NOWHERE)
+
+    def put(self, item: int, target: int) -> None:
+        """Send an item to a node, whatever the rules say."""
+        source = self.node.item(item)
+        self.placement.apply(CompiledStep.between(self.group.item(item), source, target).change())
+        self._start.setdefault(item, source)
+        self._record(item, target)
 
     def soft_cost(self, item: int, target: int) -> float | None:
         """Return what a move would add to the soft costs, or None if a twin objects."""
@@ -206,6 +211,7 @@ class PodArrays:
 
     def commit(self) -> bool:
         """Keep what was done since the last commit if it scores better; else undo it."""
+        self._drop_partial_gangs()
         change: dict[Cell, int] = {}
         for item, start in self._start.items():
             group = self.group.item(item)
@@ -224,6 +230,13 @@ class PodArrays:
                 self._record(item, start)
         self._start = {}
         return better
+
+    def _drop_partial_gangs(self) -> None:
+        """Take back the pods that came in without enough of their gang, to keep the rest."""
+        for item, start in list(self._start.items()) if self.rules.gangs else ():
+            bound = start == NOWHERE and self.node[item] != NOWHERE and self.pending[item]
+            if bound and self.rules.gang_shortfall(self.placement, self.group.item(item)):
+                self.unassign(item)
 
     def undo(self) -> None:
         for item, start in self._start.items():

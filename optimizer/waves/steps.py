@@ -1,6 +1,7 @@
 """The steps that an end state needs, in no order yet."""
 
 from collections import defaultdict
+from itertools import chain
 from random import Random
 
 from kubeplace.models.placement import Placement
@@ -22,11 +23,13 @@ def list_steps(
     steps = [
         CompiledStep.between(group, NOWHERE, node) for group in bound for node in targets[group]
     ]
+    by_priority = sorted(bound, key=lambda group: -cluster.groups[group].priority)
+    ranks = {group: rank for rank, group in enumerate(by_priority)}
     for group, nodes in sources.items():
         nodes.sort(key=lambda node: rng.random() if rng else node not in receiving)
         evicted = end.unassigned.get(group, 0)
         for node in nodes[:evicted]:
-            beneficiary = _beneficiary(rules, end, bound, group, node)
+            beneficiary = _beneficiary(rules, end, ranks, group, node)
             if beneficiary is None:
                 return None
             steps.append(CompiledStep(Action.EVICT, group, node, NOWHERE, beneficiary))
@@ -54,17 +57,22 @@ def _pair(rules: Rules, group: int, sources: list[int], targets: list[int]) -> l
 
 
 def _beneficiary(
-    rules: Rules, end: Placement, bound: list[int], victim: int, node: int
+    rules: Rules, end: Placement, bound: dict[int, int], victim: int, node: int
 ) -> int | None:
     """Prefer a pod that the victim itself would keep out; else it makes way for a move."""
-    eligible = [group for group in bound if rules.may_evict(victim, group)]
-    eligible.sort(key=lambda g: (node not in end.nodes_of[g], -rules.cluster.groups[g].priority))
+    here = sorted(bound.keys() & end.groups_on[node], key=bound.__getitem__)
+    # On other nodes it can keep out only pods that share a rule with it, other than the resources.
+    shared = set(rules.refusers(victim)) - {rules.fit}
+    elsewhere = (g for g in bound if g not in here and not shared.isdisjoint(rules.refusers(g)))
+    eligible = (g for g in chain(here, elsewhere if shared else ()) if rules.may_evict(victim, g))
     end.add(victim, node)
     barred = (
         group
         for group in eligible
         if not all(rules.admits_last(end, group, host) for host in list(end.nodes_of[group]))
     )
-    beneficiary = next(barred, eligible[0] if eligible else None)
+    beneficiary = next(
+        chain(barred, (g for g in chain(here, bound) if rules.may_evict(victim, g))), None
+    )
     end.add(victim, node, -1)
     return beneficiary

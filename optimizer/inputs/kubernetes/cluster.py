@@ -13,6 +13,7 @@ from kubeplace.optimizer.inputs.kubernetes.networking import read_selections
 from kubeplace.optimizer.inputs.kubernetes.nodes import read_node
 from kubeplace.optimizer.inputs.kubernetes.notices import NAME_LABEL, notices
 from kubeplace.optimizer.inputs.kubernetes.objects import Objects
+from kubeplace.optimizer.inputs.kubernetes.pod_groups import read_pod_groups
 from kubeplace.optimizer.inputs.kubernetes.pods import PodReader
 from kubeplace.optimizer.inputs.kubernetes.quotas import read_quota
 from kubeplace.optimizer.inputs.kubernetes.starting import with_startup
@@ -72,4 +73,5 @@ def _build(objects: Objects, admission: Admission, skipped: list[str]) -> Snapsh
         selections=tuple(read_selections(objects)),
         node_groups=read_node_groups(objects, skipped),
         karpenter_pools=pools,
+        pod_groups=read_pod_groups(objects.of("PodGroup"), pods),
     )

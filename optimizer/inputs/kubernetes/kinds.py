@@ -54,7 +54,7 @@ _CONTAINER = fields(
 _POD_FIELDS = fields(
     "affinity hostNetwork nodeName nodeSelector overhead preemptionPolicy priority"
     " priorityClassName resourceClaims resources runtimeClassName schedulerName schedulingGates"
-    " tolerations topologySpreadConstraints activeDeadlineSeconds os",
+    " tolerations topologySpreadConstraints activeDeadlineSeconds os schedulingGroup",
     containers=_CONTAINER,
     initContainers=_CONTAINER,
     volumes=_volumes,
@@ -231,6 +231,21 @@ KINDS = (
     ),
 )
 _PEERS = fields("podSelector namespaceSelector")
+UNMODELLED_GANG_FIELDS = (
+    "networkTopology",
+    "parentCompositePodGroupName",
+    "schedulingConstraints",
+    "subGroupPolicy",
+)
+_POD_GROUP = fields(
+    spec=fields(" ".join(("minMember minTaskMember schedulingPolicy", *UNMODELLED_GANG_FIELDS)))
+)
+_POD_GROUP_VERSIONS = (
+    "scheduling.k8s.io/v1alpha2",
+    "scheduling.k8s.io/v1beta1",
+    "scheduling.volcano.sh/v1beta1",
+    "scheduling.x-k8s.io/v1alpha1",
+)
 # A plan can do without these, which the first release's role may not list.
 OPTIONAL_KINDS = (
     Kind("ResourceQuota", "v1", "resourcequotas", fields("spec status")),
@@ -257,6 +272,7 @@ OPTIONAL_KINDS = (
         ),
     ),
     Kind("Rollout", "argoproj.io/v1alpha1", "rollouts", _WORKLOAD),
+    *(Kind("PodGroup", version, "podgroups", _POD_GROUP) for version in _POD_GROUP_VERSIONS),
 )
 # A snapshot has one of these, under the kind's name, for each optional kind that it could not list.
 UNLISTED = Kind("UnlistedKind", "kubeplace/v1", "", {})

@@ -32,6 +32,7 @@ _NAMESPACED = {
     "PersistentVolumeClaim",
     "Pod",
     "PodDisruptionBudget",
+    "PodGroup",
     "ConfigMap",
     "NetworkPolicy",
     "ResourceQuota",
@@ -44,6 +45,7 @@ _SIDE_KINDS = {kind.name for kind in OPTIONAL_KINDS} - set(WORKLOAD_KINDS)
 _KEPT_SINCE = frozenset(
     {"volumeMounts", "os", "activeDeadlineSeconds", "strategy", "minReadySeconds", "ordinals"}
     | {"backoffLimit", "backoffLimitPerIndex", "podFailurePolicy", "hostPath", "local"}
+    | {"schedulingGroup"}
 )
 # Two reads of one unchanged object can differ in these.
 _VOLATILE = ("apiVersion", "managedFields", "resourceVersion", "lastHeartbeatTime")
@@ -165,12 +167,15 @@ class Objects:
 
     def _keep(self, new: Object) -> None:
         found = self._by_kind[new.kind]
-        old = found.setdefault((new.namespace, new.name), new)
+        # Several APIs have a kind of this name.
+        api = str(new.data.get("apiVersion")).partition("/")[0] if new.kind == "PodGroup" else ""
+        key = (new.namespace, f"{new.name} {api}" if api else new.name)
+        old = found.setdefault(key, new)
         if old is new or (_within(old.data, new.data) and _within(new.data, old.data)):
             return
         live, manifest = (old, new) if old.stored else (new, old)
         if new.kind in _SIDE_KINDS:
-            found[new.namespace, new.name] = live
+            found[key] = live
             return
         if manifest.stored or not live.stored:
             raise InputError(
@@ -184,7 +189,7 @@ class Objects:
                 "a new release fits beside the old, give it another name or namespace; to size "
                 "it, pass the manifests alone."
             )
-        found[new.namespace, new.name] = live
+        found[key] = live
         if new.kind in WORKLOAD_KINDS:
             self.already_applied.add(str(new))
 

@@ -7,6 +7,7 @@ from kubeplace.optimizer.inputs.kubernetes.admission import Admission
 from kubeplace.optimizer.inputs.kubernetes.affinity import Carrier
 from kubeplace.optimizer.inputs.kubernetes.nodes import condition, is_true
 from kubeplace.optimizer.inputs.kubernetes.objects import Object, is_built_in
+from kubeplace.optimizer.inputs.kubernetes.pod_groups import pod_group_of
 from kubeplace.optimizer.inputs.kubernetes.pod_specs import ParsedSpec, SpecReader
 
 _PHASES = ("Pending", "Running", "Succeeded", "Failed", "Unknown")
@@ -44,12 +45,13 @@ class PodReader:
         phase = status.choice("phase", _PHASES, "Running" if node else "Pending")
         ready = condition(conditions, "Ready")
         by_dra = status.has("extendedResourceClaimStatus")
+        annotations = metadata.labels("annotations", free_text=True)
         return Pod(
             namespace=found.namespace,
             name=found.name,
             spec=parsed.spec._replace(uses_devices=True) if by_dra else parsed.spec,
             labels=labels,
-            annotations=metadata.labels("annotations", free_text=True),
+            annotations=annotations,
             owner=self._owner(metadata, found.namespace),
             uid=metadata.text("uid"),
             node=node,
@@ -63,21 +65,24 @@ class PodReader:
             name_is_generated=metadata.has("generateName"),
             unschedulable=not node and any(one.text("reason") in _STUCK for one in conditions),
             ready_since=ready.time("lastTransitionTime") if ready else None,
+            pod_group=pod_group_of(found.namespace, labels, annotations, spec),
         )
 
     def template(self, template: Fields, owner: Owner, added_labels: Labels) -> Pod:
         metadata, spec = template.child("metadata"), template.child("spec")
         labels = {**added_labels, **metadata.labels("labels")}
         carrier = Carrier(owner.namespace, labels, admitted=False)
+        annotations = metadata.labels("annotations", free_text=True)
         return Pod(
             namespace=owner.namespace,
             name=owner.name,
             spec=self._specs.read(spec, carrier, daemon=owner.kind == "DaemonSet").spec,
             labels=labels,
-            annotations=metadata.labels("annotations", free_text=True),
+            annotations=annotations,
             owner=owner,
             node=spec.text("nodeName") or None,
             from_template=True,
+            pod_group=pod_group_of(owner.namespace, labels, annotations, spec),
         )
 
     def _owner(self, metadata: Fields, namespace: str) -> Owner | None:
