@@ -149,14 +149,23 @@ class Cluster:
                 members.setdefault(group.workload, []).append(number)
         return members
 
+    @property
+    def minimums(self) -> list[NodePool]:
+        """The pools that have a minimum, or else their parts that have. No two share a node."""
+        return [part for pool in self.pools for part in pool.parts or (pool,) if part.minimum]
+
+    def is_last_resort(self, node: int) -> bool:
+        """Whether the node, if empty, stays for a minimum only where the others are too few."""
+        return node in self.drain or not self.nodes[node].ready
+
     def pools_with_minimum(self, nodes: Iterable[int]) -> Iterable[NodePool]:
-        """Return the pools of these nodes that have a minimum, once each."""
+        """Return those of `minimums` that these nodes count towards, once each."""
         pools = self._pool_with_minimum
-        return {pools[n].name: pools[n] for n in (nodes if pools else ()) if n in pools}.values()
+        return {id(pools[n]): pools[n] for n in (nodes if pools else ()) if n in pools}.values()
 
     @cached_property
     def _pool_with_minimum(self) -> dict[int, NodePool]:
-        return {node: pool for pool in self.pools if pool.minimum for node in pool.nodes}
+        return {node: pool for pool in self.minimums for node in pool.nodes}
 
     def size(self, groups: Iterable[int]) -> int:
         return sum(len(self.groups[group].pods) for group in groups)

@@ -123,7 +123,9 @@ class Placement:
         for pool in cluster.pools_with_minimum(nodes):
             empty = [node for node in pool.nodes if not self.in_use(node)]
             if (short := pool.minimum - len(pool.nodes) + len(empty)) > 0:
-                empty.sort(key=lambda node: (node in cluster.drain, cluster.prices.item(node)))
+                empty.sort(
+                    key=lambda node: (cluster.is_last_resort(node), cluster.prices.item(node))
+                )
                 retained += empty[:short]
         return retained
 

@@ -9,9 +9,11 @@ from kubeplace.models.results import Hold
 @dataclass(frozen=True, slots=True)
 class NodePool:
     name: str
-    nodes: tuple[int, ...]
+    nodes: tuple[int, ...]  # those that count towards its minimum
     minimum: int = 0  # also where it is unknown
     maximum: int | None = None
+    terminating: tuple[int, ...] = ()  # its other nodes, which go whatever a plan does
+    parts: tuple["NodePool", ...] = ()  # if each of its node groups has its own minimum
 
     @property
     def hold(self) -> Hold:

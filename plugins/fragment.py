@@ -118,7 +118,7 @@ class Fragment:
             if (short := min(0, pool.minimum - len(pool.nodes)) + len(undecided)) > 0:
                 counted: list[Expr] = []
                 for node in undecided:
-                    if node in cluster.drain:  # it counts only while it really runs pods
+                    if cluster.is_last_resort(node):  # it counts only while it really runs pods
                         groups = self.nodes.get(node, {})
                         holders = [g for g in groups if cluster.groups[g].blocks_scale_down]
                         counted.append(self.at_least(self.total(holders, node)))

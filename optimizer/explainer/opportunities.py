@@ -115,7 +115,7 @@ class _Estimator:
         for group, holds in self.group_holds.items():
             for hold in holds if cluster.groups[group].blocks_scale_down else ():
                 nodes[hold.kind or "Unmodelled"].update(end.nodes_of[group])
-        for pool in cluster.pools:
+        for pool in cluster.minimums:
             if len(members := staying.intersection(pool.nodes)) <= pool.minimum:
                 nodes[_POOL_MINIMUM] |= members
         nodes[_REQUESTS] = staying.difference(*nodes.values())
@@ -181,7 +181,9 @@ class _Estimator:
     def _rows(self, lifted: Kinds) -> list[Row]:
         cluster = copy.copy(self.cluster)
         if _POOL_MINIMUM in lifted:
-            cluster.pools = [replace(p, minimum=self.least[p.name]) for p in cluster.pools]
+            cluster.pools = [
+                replace(p, minimum=self.least[p.name], parts=()) for p in cluster.pools
+            ]
         rows, limit = minimum_rows(cluster), self.rules.options.max_moves
         if limit is not None and _MAX_MOVES not in lifted:
             # The pods of a node that goes have to move.

@@ -80,7 +80,8 @@ def _unplaced(obstacles: Obstacles, only: int | None) -> Iterator[Unplaced]:
 def _pools(end: Placement) -> Iterator[PoolChange]:
     prices, emptied = end.cluster.prices, set(end.removable())
     for pool in end.cluster.pools:
-        before, after = list(pool.nodes), [node for node in pool.nodes if node not in emptied]
+        before = [*pool.nodes, *pool.terminating]
+        after = [node for node in before if node not in emptied]
         yield PoolChange(
             name=pool.name,
             minimum=pool.minimum,

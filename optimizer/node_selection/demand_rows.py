@@ -135,7 +135,8 @@ def minimum_rows(cluster: Cluster) -> list[Row]:
     """Each node pool keeps its minimum."""
     nodes = cluster.index.by_name.array
     return [
-        Row(np.isin(nodes, p.nodes).astype(float), p.minimum) for p in cluster.pools if p.minimum
+        Row(np.isin(nodes, p.nodes).astype(float), min(p.minimum, len(p.nodes)))
+        for p in cluster.minimums
     ]
 
 

@@ -69,11 +69,14 @@ def compile_cluster(
 def _for_minimums(cluster: Cluster) -> dict[int, Hold]:
     """Keep the nodes that a pool's minimum leaves no choice about, even if they are drained."""
     kept: dict[int, Hold] = {}
-    for pool in cluster.pools:
-        others = [node for node in pool.nodes if node not in cluster.drain]
+    for pool in cluster.minimums:
+        others = [node for node in pool.nodes if not cluster.is_last_resort(node)]
         if pool.minimum >= len(others):
-            drained = sorted(cluster.drain.intersection(pool.nodes), key=cluster.prices.item)
-            kept |= dict.fromkeys((others + drained)[: pool.minimum], pool.hold)
+            rest = sorted(
+                filter(cluster.is_last_resort, pool.nodes),
+                key=lambda n: (n not in cluster.kept, n in cluster.drain, cluster.prices.item(n)),
+            )
+            kept |= dict.fromkeys((others + rest)[: pool.minimum], pool.hold)
     return kept
 
 

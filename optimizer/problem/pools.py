@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 from kubeplace.models.config import PoolSize
 from kubeplace.models.node import KARPENTER_POOL, OWN_POOL, Node
@@ -48,7 +48,12 @@ def node_pools(
             least = max(1, least or 0)
         if least is None and _is_managed(first):
             unknown.append(name)
-        pools.append(NodePool(name, tuple(numbers), least or 0, most))
+        counted = tuple(n for n in numbers if not snapshot.nodes[n].terminating)
+        terminating = tuple(n for n in numbers if snapshot.nodes[n].terminating)
+        parts = _parts(snapshot, name, counted, groups.get(name, []))
+        if size.min is not None or sum(part.minimum for part in parts) != least:
+            parts = ()  # the minimum is not the groups'
+        pools.append(NodePool(name, counted, least or 0, most, terminating, parts))
     if unknown:
         notices.append(
             f"The minimum size of these pools is unknown, and was taken as 0: {listed(unknown)}. "
@@ -60,6 +65,26 @@ def node_pools(
             f"nodePools names pools without nodes: {listed(absent)}. The input has {known}."
         )
     return pools
+
+
+def _parts(
+    snapshot: Snapshot, name: str, numbers: Sequence[int], groups: Sequence[NodeGroup]
+) -> tuple[NodePool, ...]:
+    """Split a pool by node group, if it has several and each node is known to be in just one."""
+    if len(groups) < 2:
+        return ()
+    aliases = {number: set(_aliases(snapshot.nodes[number])) for number in numbers}
+    parts = []
+    for group in groups:
+        names = _short_names(group)
+        nodes = tuple(number for number in numbers if not aliases[number].isdisjoint(names))
+        label = f"{name}'s group {group.name.rpartition('/')[2]}"
+        parts.append(NodePool(label, nodes, group.minimum, group.maximum))
+    return tuple(parts) if sorted(n for p in parts for n in p.nodes) == list(numbers) else ()
+
+
+def _short_names(group: NodeGroup) -> list[str]:
+    return [found[1] for form in _GROUP_NAMES if (found := form.fullmatch(group.name))]
 
 
 def _reported_size(
@@ -93,8 +118,7 @@ def _groups_by_pool(snapshot: Snapshot) -> dict[str, list[NodeGroup]]:
     pool_of |= {pool: pool for pool in pool_of.values()}
     groups: dict[str, list[NodeGroup]] = defaultdict(list)
     for group in snapshot.node_groups:
-        names = (found[1] for form in _GROUP_NAMES if (found := form.fullmatch(group.name)))
-        if pool := next(filter(None, map(pool_of.get, names)), None):
+        if pool := next(filter(None, map(pool_of.get, _short_names(group))), None):
             groups[pool].append(group)
     return groups
 

@@ -32,15 +32,17 @@ def end_state_faults(rules: Rules, state: Placement, emptied: Sequence[str]) -> 
         if rules.is_worse(plugin, violation):
             reason = f"the plan leaves {violation.subject} worse off: {violation.reason}"
             yield Fault(plugin=plugin.name, reason=reason)
+    # Which nodes stay for a minimum depends on prices that a plan does not record: count instead.
+    kept = {node: hold for node, hold in cluster.kept.items() if hold.kind != "PoolMinimum"}
     for name in emptied:
         node = cluster.node_number.get(name)
         if node is None:
             yield Fault(plugin=MALFORMED, reason=f"emptiedNodes has the unknown node {name}")
-        elif state.in_use(node):
-            why = cluster.kept[node].reason if node in cluster.kept else "still runs pods"
+        elif state.holders[node] or node in kept:
+            why = kept[node].reason if node in kept else "still runs pods"
             yield Fault(plugin=MALFORMED, reason=f"emptiedNodes has {name}, which {why}")
     going = {cluster.node_number.get(name) for name in emptied}
-    for pool in cluster.pools:
+    for pool in cluster.minimums:
         if (left := len(set(pool.nodes) - going)) < min(pool.minimum, len(pool.nodes)):
             reason = f"emptiedNodes leaves {left} of pool {pool.name}, whose minimum is "
             yield Fault(plugin=MALFORMED, reason=f"{reason}{pool.minimum}")
