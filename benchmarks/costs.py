@@ -117,7 +117,10 @@ def gavel_loss(items, assignment):
 
 
 def gavel_greedy(items):
-    """Give each job in turn the GPU on which it adds the least loss."""
+    """Give each job in turn the GPU on which it adds the least loss.
+
+    The last jobs may be left with a mate that they cannot run beside, which counts as 100.
+    """
     matrix, assignment = gavel_matrix(), {}
     on = {node["metadata"]["name"]: [] for node in of_kind(items, "Node")}
     for key, a in _kinds(items).items():

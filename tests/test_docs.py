@@ -9,6 +9,7 @@ import pytest
 import yaml
 
 from kubeplace.optimizer import plan, verify
+from kubeplace.plugins.costs.traffic_affinity import TrafficArgs
 from tests.cli.running import CLUSTER, kubeplace
 from tests.conftest import ROOT
 
@@ -76,13 +77,15 @@ def test_the_configurations_are_the_defaults_where_they_say_so():
     def planned(config, **options):
         return plan(CLUSTER, config=config, **options).objective
 
-    defaults, allocatable, interference = map(
+    defaults, allocatable, interference, traffic = map(
         yaml.safe_load, blocks("docs/configuration.md", "yaml")
     )
     most = {"plugins": {"NodeResourcesAllocatable": {"args": {"mode": "Most"}}}}
     assert planned(defaults) == planned(None)
     assert planned(allocatable) == planned(most)
     assert planned(interference) == planned(None, enable=["SocketQuadPlugin"])
+    unpriced = {"flows": traffic["plugins"]["TrafficAffinity"]["args"]["flows"]}
+    assert TrafficArgs(**traffic["plugins"]["TrafficAffinity"]["args"]) == TrafficArgs(**unpriced)
 
 
 @pytest.mark.parametrize("page", [*PAGES, "docs/configuration.md"])

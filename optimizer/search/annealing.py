@@ -11,12 +11,13 @@ from numpy.random import Generator
 
 from kubeplace.models.step import NOWHERE
 from kubeplace.optimizer.problem.clock import Clock
+from kubeplace.optimizer.problem.rules import UNIT
 from kubeplace.optimizer.search.attraction import Attraction
 from kubeplace.optimizer.search.pod_arrays import PodArrays
 from kubeplace.optimizer.search.trial import Trial
 
 _BATCH = 200  # trials between two looks at the clock
-_TRIAL_SECONDS, _SHIFT_SECONDS, _ITEM_SECONDS = 6e-6, 1.6e-5, 1e-6  # for a counted clock
+_TRIAL_SECONDS, _ITEM_SECONDS = 8e-6, 2e-6  # for a counted clock
 _HOT, _COLD = 0.4, 0.05  # the first and last temperature, as shares of a step in cost
 _LARGE = 0.8  # the quantile of the sampled steps that stands for them
 _SAMPLED_TRIALS, _QUENCH_SHARE = 2000, 0.06
@@ -74,9 +75,7 @@ class Annealing:
 
     def _temperatures(self) -> tuple[float, float]:
         """Start where the steps that matter can be undone, and end where few still are."""
-        trial, whole = self.trial, self.arrays.rules.whole
-        soft = self.arrays.move_check.soft
-        paid = sum(trial.weights[plugin] * plugin.cost(trial.placement, whole) for plugin in soft)
+        paid = self.arrays.move_check.soft_cost(self.trial.placement) / UNIT
         # A plugin may charge a constant, and may price what it also forbids: hence the smaller.
         usual = max(_NOISE, min(paid / len(self.movers), float(np.quantile(self.steps, _LARGE))))
         groups = self.arrays.group[self.movers].tolist()
@@ -85,7 +84,7 @@ class Annealing:
         return _HOT * max(usual, strong), _COLD * usual
 
     def _batch(self, temperature: float, clock: Clock) -> None:
-        trial, shifts, movers = self.trial, self.trial.shifts, self.movers
+        trial, movers = self.trial, self.movers
         drawn = movers[self.rng.integers(len(movers), size=_BATCH)].tolist()
         limits = (self.rng.exponential(size=_BATCH) * temperature + _NOISE).tolist()
         for item, limit in zip(drawn, limits, strict=True):
@@ -96,7 +95,8 @@ class Annealing:
             if complete and not temperature and trial.added > _NOISE:
                 self.steps.append(trial.added)
             trial.finish(complete and trial.added < limit)
-        clock.spend(_TRIAL_SECONDS * _BATCH + _SHIFT_SECONDS * (trial.shifts - shifts))
+        clock.spend(_TRIAL_SECONDS * _BATCH + trial.seconds)
+        trial.seconds = 0
 
     def _propose(self, item: int, limit: float) -> bool:
         """Shift some items. Return whether all of them fit."""

@@ -156,9 +156,8 @@ class _Search:
 
     def _anneal(self) -> None:
         """One cooling needs longer than a round, so it has a round of its own."""
-        rules, soft = self.rules, self.move_check.soft
-        paid = sum(rules.weights[p] * p.cost(self.placement, rules.whole) for p in soft)
-        share = paid / max(1, self.score.cost)
+        rules = self.rules
+        share = self.move_check.soft_cost(self.placement) / max(1, self.score.cost)
         if share < _LEAST_SOFT_SHARE:
             return
         costly = [g for g in rules.whole.groups if self.move_check.concerned(g).costers]

@@ -40,6 +40,7 @@ _MEND, _REBUILD, _FILL, _VACATE = 0.4, 0.85, 0.7, 0.9  # an opening's shares of 
 _BASE_NODES, _NODES, _GROUPS = 2, 3, 24
 _GROWTH, _DECLINE, _SIZES = 1.05, 0.93, (0.4, 3)
 _CALL_SECONDS, _GROUP_SECONDS, _CELL_SECONDS = 0.002, 2e-6, 5e-5  # for a counted clock
+_SOFT_SHARES = (0, 0.03), (0.3, 2)  # from soft costs' part of the whole to their share of time
 _HIGHER_TIER_GAIN = 1e3  # what a gain in tiers 1 to 4 is worth, in money, when time is shared out
 _COMPONENTS_A_WORKER = 4  # from which they are dealt out, so that all that is found adds up
 _COMPONENT_POWER = 0.8  # large components are drawn more often, but small ones get their turn
@@ -153,8 +154,10 @@ class LocalSearch:
     def improve(self, seconds: float, clock: Clock) -> None:
         """Start methods for so many seconds. One that is under way may use the rest of `clock`."""
         score = self.score()
+        paid = self.move_check.soft_cost(self.placement) / max(1, score.cost)
+        soft = float(np.interp(paid, *_SOFT_SHARES)) if self.move_check.soft else 0
         while clock.left and clock.elapsed < seconds:
-            methods = self._methods(score)
+            methods = self._methods(score, soft)
             shares = {name: share for name, (share, _) in methods.items()}
             name = self.memory.selection.next(shares)
             turn = clock.part()
@@ -174,10 +177,11 @@ class LocalSearch:
         turn.spend(_CALL_SECONDS + _GROUP_SECONDS * len(self.groups))
         return self.score() if len(self.changes) > known else score
 
-    def _methods(self, score: Score) -> dict[str, tuple[float, Method]]:
+    def _methods(self, score: Score, soft: float) -> dict[str, tuple[float, Method]]:
         """Name each method that could help now, with its share of time, the most urgent first.
 
-        Shares are only a start: the selection shifts them towards the methods that pay.
+        Shares are only a start: the selection shifts them towards the methods that pay. `soft`
+        is the share of those that aim at soft costs.
         """
         movable, priced = (
             self._any_movable,
@@ -186,8 +190,7 @@ class LocalSearch:
         unassigned = any(score.unplaced) or score.victims[1] > 0
         broken = score.draining > 0 or score.excess > 0
         limited = self.rules.options.max_moves is not None
-        soft = bool(self.move_check.soft)
-        costly = score.moves > 0 or soft
+        costly = score.moves > 0 or soft > 0
         methods: dict[str, tuple[float, Method]] = {
             "mend": (0.5 * (broken and movable), self._mend),
             "violation": (2 * broken, partial(self._solve, neighbourhoods.around_violation)),
@@ -200,8 +203,8 @@ class LocalSearch:
             "unassigned": (1 * unassigned, partial(self._solve, neighbourhoods.around_unassigned)),
             "tighten": ((0.5 if limited else 8) * priced, self._tighten),
             "refine": (2 * (movable and score.moves > 0), self._refine),
-            "descend": (2 * (movable and soft), self._descend),
-            "reassign": (2 * (movable and soft), self._reassign),
+            "descend": (soft * movable, self._descend),
+            "reassign": (soft * movable, self._reassign),
             "vacate": (0.2 * priced, self._vacate),
             "rebuild": ((4 if limited else 0.1) * priced, self._rebuild),
             "price": (0.5 * priced, partial(self._solve, neighbourhoods.around_price)),

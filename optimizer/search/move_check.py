@@ -65,6 +65,10 @@ class MoveCheck:
             refusers, checkers, [plugin for plugin in self.soft if plugin.concerns(group)]
         )
 
+    def soft_cost(self, placement: Placement) -> int:
+        """Sum what is paid besides prices and moves, in the units of a score."""
+        return sum(self.rules.weights[p] * p.cost(placement, self.rules.whole) for p in self.soft)
+
     def review(self, placement: Placement, refused: Change) -> None:
         """From now on ask the twins whose observed capacity let this change break their rule."""
         for plugin in list(self._unasked):

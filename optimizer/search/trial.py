@@ -6,6 +6,8 @@ from kubeplace.models.placement import Scope
 from kubeplace.optimizer.problem.rules import UNIT
 from kubeplace.optimizer.search.pod_arrays import PodArrays
 
+_SHIFT_SECONDS, _MOVE_SECONDS = 9e-6, 6e-5  # for each pod or cost, and to ask the rules
+
 
 class Trial:
     """Most trials are dropped for their cost, so this works on plain lists, which are quicker.
@@ -30,7 +32,7 @@ class Trial:
         self.weights = {plugin: weight / UNIT for plugin, weight in rules.weights.items()}
         self.sources: dict[int, int] = {}  # of the items that have been shifted
         self.added = 0.0  # to the cost, an hour
-        self.shifts = 0  # in all trials, as a measure of the work done
+        self.seconds = 0.0  # about what the work has taken, for a counted clock
 
     def fits(self, item: int, node: int) -> bool:
         return self.allowed[item][node] and all(map(le, self.size[item], self.free[node]))
@@ -72,7 +74,7 @@ class Trial:
             added += self.weights[plugin] * plugin.cost(placement, scope)
         added += self.arrays.move_cost * placement.moves
         self.added += added
-        self.shifts += len(moves)
+        self.seconds += _SHIFT_SECONDS * (len(moves) + len(asked))
         return added
 
     def take_back(self, items: list[int], added: float) -> None:
@@ -87,11 +89,11 @@ class Trial:
         for item, _ in moves:
             self._put(item, self.sources[item])
         self.sources, self.added = {}, 0.0
+        self.seconds += keep * _MOVE_SECONDS * len(moves)
         if not (keep and moves and self.arrays.move(moves)):
             return False
         for item, target in moves:
             self._record(item, target)
-        self.shifts += len(moves)
         return True
 
     def _put(self, item: int, target: int) -> None:
