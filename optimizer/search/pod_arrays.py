@@ -240,6 +240,8 @@ class PodArrays:
 
     def undo(self) -> None:
         for item, start in self._start.items():
+            if start == self.node.item(item):  # even if that is NOWHERE, which no step can say
+                continue
             step = CompiledStep.between(self.group.item(item), start, self.node.item(item))
             self.move_check.revert(self.placement, [step])
             self._record(item, start)

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from examples.plugin import Bandwidth
+from kubeplace.models.step import NOWHERE
 from kubeplace.optimizer import plan
 from kubeplace.optimizer.problem.clock import Clock
 from kubeplace.optimizer.problem.objective import Evaluator
@@ -165,3 +166,11 @@ def test_short_of_time_all_pods_are_still_placed_within_an_observed_limit():
     assert Consolidator(arrays, StepSizes(), np.random.default_rng(0)).rebuild(0.01, counted(0.06))
     assert not arrays.placement.unassigned
     assert not list(arrays.rules.violations(arrays.placement, arrays.rules.whole))
+
+
+def test_undoing_a_pod_that_was_placed_and_left_out_again_changes_nothing():
+    arrays = arrays_of(SENDERS)
+    assert arrays.move([(0, 0)])
+    assert arrays.move([(0, NOWHERE)])
+    arrays.undo()
+    assert not list(arrays.placement.differences(arrays.rules.origin))
