@@ -154,6 +154,7 @@ class PodArrays:
         steps = [
             CompiledStep.between(self.group.item(i), self.node.item(i), target)
             for i, target in moves
+            if target != self.node.item(i)  # no step leads from NOWHERE to NOWHERE
         ]
         if self.move_check.apply(self.placement, steps, worth) is None:
             return False

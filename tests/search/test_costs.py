@@ -172,5 +172,6 @@ def test_undoing_a_pod_that_was_placed_and_left_out_again_changes_nothing():
     arrays = arrays_of(SENDERS)
     assert arrays.move([(0, 0)])
     assert arrays.move([(0, NOWHERE)])
+    assert arrays.move([(0, NOWHERE)])
     arrays.undo()
     assert not list(arrays.placement.differences(arrays.rules.origin))
