@@ -14,6 +14,7 @@ from kubeplace.models.storage import Storage
 Json = dict[str, Any]
 
 REVISION = "controller-revision-hash"
+HASH = "pod-template-hash"
 ROLLOUT_HASH = "rollouts-pod-template-hash"
 
 
@@ -122,8 +123,10 @@ class Snapshot:
         if pod.owner and pod.owner.kind == "ReplicaSet" and not direct:
             # Many dumps leave ReplicaSets out. Their name is the Deployment's plus a hash.
             kind = "Rollout" if ROLLOUT_HASH in pod.labels else "Deployment"
-            guess = Owner(kind, pod.namespace, pod.owner.name.rpartition("-")[0])
-            if guess in self.workloads:
+            name, _, suffix = pod.owner.name.rpartition("-")
+            guess = Owner(kind, pod.namespace, name)
+            is_hash = suffix == pod.labels.get(ROLLOUT_HASH, pod.labels.get(HASH))
+            if guess in self.workloads or (name and is_hash):
                 return guess
         return pod.owner
 

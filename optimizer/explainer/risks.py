@@ -8,11 +8,10 @@ import numpy as np
 from kubeplace.models.cluster import Cluster, Request
 from kubeplace.models.placement import Placement
 from kubeplace.models.results import Risk, Step
-from kubeplace.models.snapshot import ROLLOUT_HASH
+from kubeplace.models.snapshot import HASH, ROLLOUT_HASH
 from kubeplace.models.topology import Mask
 from kubeplace.models.wording import counted
 from kubeplace.optimizer.problem.rules import Rules
-from kubeplace.optimizer.problem.surge import HASH
 from kubeplace.plugins.base import Plugin
 from kubeplace.plugins.registry import BUILT_IN, select_plugins
 

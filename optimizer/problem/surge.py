@@ -8,12 +8,10 @@ from collections import defaultdict
 
 from kubeplace.models.pod import Pod
 from kubeplace.models.results import Hold
-from kubeplace.models.snapshot import ROLLOUT_HASH, PodSelection, Snapshot
+from kubeplace.models.snapshot import HASH, ROLLOUT_HASH, PodSelection, Snapshot
 from kubeplace.optimizer.problem.budgets import Disruptions, read_budgets
 from kubeplace.optimizer.problem.marks import hold
 from kubeplace.optimizer.problem.replacement import ReplacementRules
-
-HASH = "pod-template-hash"
 
 
 class SurgeRules:
