@@ -1,12 +1,15 @@
 """The steps that an end state needs, in no order yet."""
 
 from collections import defaultdict
+from collections.abc import Iterator, Mapping
 from itertools import chain
 from random import Random
 
 from kubeplace.models.placement import Placement
 from kubeplace.models.step import NOWHERE, Action, CompiledStep
 from kubeplace.optimizer.problem.rules import Rules
+
+Arrivals = Mapping[int, list[CompiledStep]]  # by target
 
 
 def list_steps(
@@ -28,12 +31,16 @@ def list_steps(
     for group, nodes in sources.items():
         nodes.sort(key=lambda node: rng.random() if rng else node not in receiving)
         evicted = end.unassigned.get(group, 0)
-        for node in nodes[:evicted]:
-            beneficiary = _beneficiary(rules, end, ranks, group, node)
-            if beneficiary is None:
-                return None
-            steps.append(CompiledStep(Action.EVICT, group, node, NOWHERE, beneficiary))
+        steps += [CompiledStep.between(group, node, NOWHERE) for node in nodes[:evicted]]
         steps += _pair(rules, group, nodes[evicted:], targets[group])
+    arrivals: dict[int, list[CompiledStep]] = defaultdict(list)
+    for step in steps:
+        arrivals[step.target].append(step)
+    for eviction in arrivals.pop(NOWHERE, ()):
+        beneficiary = _beneficiary(rules, end, ranks, eviction, arrivals)
+        if beneficiary is None:
+            return None
+        eviction.beneficiary = beneficiary
     return steps
 
 
@@ -57,9 +64,10 @@ def _pair(rules: Rules, group: int, sources: list[int], targets: list[int]) -> l
 
 
 def _beneficiary(
-    rules: Rules, end: Placement, bound: dict[int, int], victim: int, node: int
+    rules: Rules, end: Placement, bound: dict[int, int], eviction: CompiledStep, arrivals: Arrivals
 ) -> int | None:
     """Prefer a pod that the victim itself would keep out; else it makes way for a move."""
+    victim, node = eviction.group, eviction.source
     here = sorted(bound.keys() & end.groups_on[node], key=bound.__getitem__)
     # On other nodes it can keep out only pods that share a rule with it, other than the resources.
     shared = set(rules.refusers(victim)) - {rules.fit}
@@ -71,8 +79,20 @@ def _beneficiary(
         for group in eligible
         if not all(rules.admits_last(end, group, host) for host in list(end.nodes_of[group]))
     )
-    beneficiary = next(
-        chain(barred, (g for g in chain(here, bound) if rules.may_evict(victim, g))), None
-    )
+    # The last resort is for a victim that is in the way of a move by a rule other than room.
+    others = chain(_binds_behind(node, arrivals, bound), bound)
+    beneficiary = next(chain(barred, (g for g in others if rules.may_evict(victim, g))), None)
     end.add(victim, node, -1)
     return beneficiary
+
+
+def _binds_behind(node: int, arrivals: Arrivals, ranks: Mapping[int, int]) -> Iterator[int]:
+    """Yield the groups bound on the node, then on the nodes that pods leave for it, and so on."""
+    seen, nodes = {node}, {node}
+    while nodes:
+        steps = [step for target in nodes for step in arrivals.get(target, ())]
+        yield from sorted(
+            {s.group for s in steps if s.action is Action.BIND}, key=ranks.__getitem__
+        )
+        nodes = {step.source for step in steps if step.moves} - seen
+        seen |= nodes
