@@ -44,6 +44,8 @@ class Group:
     surge_hold: Hold | None = None  # why its replacement cannot start before it is evicted
     needs_surge: bool = False  # only a spent minAvailable holds it, which a surge would satisfy
     preempts: bool = True  # it may get victims: its policy allows it, and no node is on its way
+    ordinals: range = range(0)  # from its pods' lowest to their highest, if they start in order
+    has_retry_limit: bool = False  # each move counts as a failure, of which its Job bears only some
 
     # The names that plugins of the first release know.
     loose = property(attrgetter("movable"))
@@ -51,6 +53,14 @@ class Group:
 
     def request_on(self, node: int) -> Request:
         return self.resident if self.resident and node in self.origin else self.request
+
+    def may_wait_for(self, other: "Group") -> bool:
+        """Whether a StatefulSet may recreate one of these pods only once one of the others runs."""
+        return (
+            bool(self.ordinals and other.ordinals)
+            and self.workload == other.workload
+            and self.ordinals[-1] > other.ordinals[0]
+        )
 
     @property
     def requests_nothing(self) -> bool:
@@ -86,6 +96,7 @@ class Cluster:
     pools: list[NodePool] = field(default_factory=list)
     config: Config = field(default_factory=Config)
     out_of_scope: frozenset[int] = frozenset()  # nodes that no pod leaves or enters
+    lacking_pods: frozenset[int] = frozenset()  # nodes that run pods which the input lacks
     # By group of `Hints.may_forgo_surge`, the nodes that its old pod closes to a replacement.
     no_surge_to: dict[int, Mask] = field(default_factory=dict)
     _tallies: dict[tuple[frozenset[int], Topology], Tally] = field(default_factory=dict)

@@ -13,10 +13,11 @@ from kubeplace.models.pod import Pod, PodSpec, Resources
 from kubeplace.models.results import Hold
 from kubeplace.models.snapshot import Snapshot
 from kubeplace.models.wording import listed, suggestion
-from kubeplace.optimizer.problem.kept_nodes import kept_nodes
+from kubeplace.optimizer.problem.kept_nodes import kept_nodes, lacking_pods
 from kubeplace.optimizer.problem.mobility import MobilityRules
 from kubeplace.optimizer.problem.pools import node_pools
 from kubeplace.optimizer.problem.prices import node_prices
+from kubeplace.optimizer.problem.replacement import ordinal
 from kubeplace.optimizer.problem.scope import OTHER_NODE
 from kubeplace.optimizer.problem.starting_nodes import awaited_pods
 from kubeplace.plugins.base import Plugin, overrides
@@ -54,6 +55,7 @@ def compile_cluster(
         allowances=mobility.budgets.allowances,
         notices=notices + mobility.notices(),
         config=options.config,
+        lacking_pods=frozenset(lacking_pods(snapshot)),
     )
     cluster.kept = kept_nodes(snapshot, cluster.index, cluster.notices)
     cluster.pools = node_pools(snapshot, options.config.node_pools, cluster.notices)
@@ -171,6 +173,16 @@ def _groups(
         group.pods.append(pod)
         if node is not None:
             group.origin[node] = group.origin.get(node, 0) + 1
+    for group in groups.values():
+        owner = group.pods[0].owner
+        if owner and (controller := snapshot.workloads.get(owner)):
+            group.has_retry_limit = (controller.retries, controller.retries_per_index) != (
+                None,
+                None,
+            )
+            if controller.ordered:
+                ordinals = [ordinal(pod) for pod in group.pods]
+                group.ordinals = range(min(ordinals), max(ordinals) + 1)
     if awaited:
         waits = [f"{pod.key} for {name}" for pod, name in awaited.items()]
         notices.append(f"Pods get no victims, as they wait for a starting node: {listed(waits)}.")

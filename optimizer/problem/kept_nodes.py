@@ -23,7 +23,7 @@ def kept_nodes(snapshot: Snapshot, index: NodeIndex, notices: list[str]) -> dict
 
 
 def node_holds(snapshot: Snapshot, index: NodeIndex, notices: list[str]) -> dict[int, list[Hold]]:
-    volumes, lacking = dict(_local_volumes(snapshot, index)), list(_lacking_pods(snapshot))
+    volumes, lacking = dict(_local_volumes(snapshot, index)), list(lacking_pods(snapshot))
     if lacking:
         names = listed([snapshot.nodes[number].name for number in lacking])
         notices.append(
@@ -88,7 +88,7 @@ def _names_nodes(volume: Volume) -> bool:
     )
 
 
-def _lacking_pods(snapshot: Snapshot) -> Iterator[int]:
+def lacking_pods(snapshot: Snapshot) -> Iterator[int]:
     """Yield the nodes that report more volumes in use than the input's pods account for."""
     if not any(node.volumes_in_use for node in snapshot.nodes):
         return

@@ -57,7 +57,7 @@ class ReplacementRules:
         if controller.template and controller.template.node:
             reason = "has a template that sets nodeName, so its replacement would return"
             return Obstacle(reason, False, "remove nodeName from the template", "Controller")
-        if controller.ordered and (gap := self._first_gap(controller)) < _ordinal(pod):
+        if controller.ordered and (gap := self._first_gap(controller)) < ordinal(pod):
             blocker, state = (
                 f"{controller.identity}-{gap}",
                 "Available" if controller.min_ready_seconds else "Ready",
@@ -90,15 +90,12 @@ class ReplacementRules:
     def _unwanted(self, pod: Pod, controller: Workload) -> Hold | None:
         kind = controller.identity.kind
         if kind == "Job":
-            failures = pod.annotations.get("batch.kubernetes.io/job-index-failure-count", "0")
-            limit = controller.retries_per_index
-            spent = limit is not None and failures.isdecimal() and int(failures[:9]) >= limit
-            if spent or pod not in self._within_retries(controller):
+            if index_retries(pod, controller) == 0 or pod not in self._within_retries(controller):
                 release = "give the Job a podFailurePolicy that ignores DisruptionTarget"
                 return hold("Job", "belongs to a Job that has no retry left for it", release)
             surplus = controller.replicas == 0
         elif kind == "StatefulSet":
-            surplus = _ordinal(pod) >= controller.first_ordinal + controller.replicas
+            surplus = ordinal(pod) >= controller.first_ordinal + controller.replicas
         else:
             surplus = len(self.active[controller.identity]) > controller.replicas
         if surplus and controller.deployed:
@@ -113,7 +110,7 @@ class ReplacementRules:
     def _find_first_gap(self, controller: Workload) -> int:
         """Return the lowest ordinal whose pod is missing, pending or not Available."""
         pods, seconds = self.active[controller.identity], controller.min_ready_seconds
-        available = {_ordinal(pod) for pod in pods if pod.is_available(seconds)}
+        available = {ordinal(pod) for pod in pods if pod.is_available(seconds)}
         return next(n for n in count(controller.first_ordinal) if n not in available)
 
 
@@ -186,6 +183,14 @@ def live_hold(snapshot: Snapshot) -> Callable[[Pod], str | None]:
     return reason
 
 
+def index_retries(pod: Pod, job: Workload) -> int | None:
+    """Return the evictions that the pod's index can still bear; None for any number."""
+    if job.retries_per_index is None:
+        return None
+    failures = pod.annotations.get("batch.kubernetes.io/job-index-failure-count", "0")
+    return max(0, job.retries_per_index - (int(failures[:9]) if failures.isdecimal() else 0))
+
+
 def _rules_among_pods(spec: PodSpec) -> object:
     return spec.affinity, spec.anti_affinity, [s for s in spec.spread if s.hard], spec.host_ports
 
@@ -194,6 +199,6 @@ def _named(owner: Owner) -> str:
     return f"{owner.kind} {owner.name}"
 
 
-def _ordinal(pod: Pod) -> int:
+def ordinal(pod: Pod) -> int:
     suffix = pod.name.rpartition("-")[2]
     return int(suffix) if suffix.isdecimal() else 0

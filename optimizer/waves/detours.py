@@ -16,7 +16,7 @@ _SECONDS_PER_STEP = 5e-5
 
 
 def find_detour(rules: Rules, end: Placement, clock: Clock) -> Schedule | None:
-    """Any pod may move any number of times, even one that ends where it began. One step a wave."""
+    """A pod may move many times, even one that ends where it began. One step a wave."""
     steps = list_steps(rules, end)
     if steps is None:
         return None
@@ -37,6 +37,8 @@ def find_detour(rules: Rules, end: Placement, clock: Clock) -> Schedule | None:
             state.apply(step.change())
         for step in _steps(rules, state, end, beneficiaries):
             clock.spend(_SECONDS_PER_STEP)
+            if step.moves and _may_not_return(rules, step, path):
+                continue
             left = gap | {cell: gap.get(cell, 0) - n for cell, n in step.change().items()}
             left = {cell: replicas for cell, replicas in left.items() if replicas}
             spent = moves + (step.moves)
@@ -83,6 +85,15 @@ def _steps(
                     plain = CompiledStep.between(number, source, move.target)
                     if rules.may_interrupt(plain) and rules.admits_step(state, plain):
                         yield plain
+
+
+def _may_not_return(rules: Rules, move: CompiledStep, path: list[CompiledStep]) -> bool:
+    """Whether the move is the second of a Job's pod, or its replacement may wait for a victim."""
+    groups = rules.cluster.groups
+    group = groups[move.group]
+    if group.has_retry_limit:
+        return any((step.group, step.target) == (move.group, move.source) for step in path)
+    return any(group.may_wait_for(groups[s.group]) for s in path if s.action is Action.EVICT)
 
 
 def _park(path: list[CompiledStep]) -> bool:

@@ -1,11 +1,12 @@
 """One wave: steps that are safe together, in any order."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Mapping
 
+from kubeplace.models.cluster import Group
 from kubeplace.models.placement import Placement
 from kubeplace.models.pod import Owner
-from kubeplace.models.step import Action, CompiledStep
+from kubeplace.models.step import NOWHERE, Action, CompiledStep
 from kubeplace.optimizer.waves.count_ranges import Counting, CountRanges
 
 
@@ -34,7 +35,12 @@ class Wave:
         self._closed: set[int] = set()
         self._written: set[Hashable] = set()  # all links, for steps to a node with nominees
         self._read_beside_nominees: set[Hashable] = set()
-        self._evicted = state.victims() if rules.serving else {}
+        self._evicted = state.victims()
+        # By workload: the groups with a victim so far, and those that move in this wave.
+        self._victims: dict[Owner | None, set[Group]] = defaultdict(set)
+        self._moving: dict[Owner | None, set[Group]] = defaultdict(set)
+        for group in (rules.cluster.groups[number] for number in self._evicted):
+            self._victims[group.workload].add(group)
         self._down: dict[tuple[int, ...], list[Action]] = {}  # by the groups that serve together
 
     def has_place_for(self, step: CompiledStep) -> bool:
@@ -45,11 +51,19 @@ class Wave:
             return False
         if step.moves and self._workloads[group.workload] >= self._at_once[group.workload]:
             return False
+        if group.ordinals and self._strands(step, group):
+            return False
         reads, writes = self._counting.other_links(step.group)
         unlinked = self._writes.isdisjoint(reads) and self._reads.isdisjoint(writes)
         if self._read_beside_nominees:
             unlinked &= self._read_beside_nominees.isdisjoint(self.rules.links(step.group).writes)
         return unlinked and not self._interrupts(step)
+
+    def _strands(self, step: CompiledStep, group: Group) -> bool:
+        """Whether a moved pod's replacement might wait for a victim, which does not come back."""
+        if step.action is Action.EVICT:
+            return any(moving.may_wait_for(group) for moving in self._moving[group.workload])
+        return step.moves and any(map(group.may_wait_for, self._victims[group.workload]))
 
     def _interrupts(self, step: CompiledStep) -> bool:
         """Whether a move of this wave would leave none of some serving pods running."""
@@ -63,6 +77,9 @@ class Wave:
 
     def admits(self, step: CompiledStep) -> bool:
         if step.target in self._closed:
+            return False
+        # As many of a Job's pods may move as it has retries, so none is left for a second move.
+        if step.bound_for != NOWHERE and self.rules.cluster.groups[step.group].has_retry_limit:
             return False
         # The ranges know nothing of nominees, so beside them no other step may change a count.
         nominees = step.target in self.rules.cluster.nominated
@@ -85,6 +102,7 @@ class Wave:
         if step.disrupts and (serving := self.rules.serving.get(step.group)):
             self._down.setdefault(serving, []).append(step.action)
         if step.leaves:
+            (self._moving if step.moves else self._victims)[group.workload].add(group)
             self._workloads[group.workload] += 1
             self._budgets[group.budget or ""] += step.disrupts
         elif (nominated := group.pods[0].nominated_node) in cluster.node_number:

@@ -1,4 +1,4 @@
-"""NodeLifecycle: no pod is sent to a node that is not Ready or is on its way out."""
+"""NodeLifecycle: no pod is sent to a node that is not Ready, is leaving or has unknown pods."""
 
 import numpy as np
 
@@ -36,6 +36,8 @@ class NodeLifecycle(Plugin):
             return "the node is being deleted"
         if node.unschedulable or any(taint.key in _LEAVING_TAINTS for taint in node.taints):
             return "the node is leaving the cluster"
+        if number in self.cluster.lacking_pods:
+            return "the node runs pods that the input lacks, so its free room is unknown"
         return ""
 
     def concerns(self, group: int) -> bool:
