@@ -121,10 +121,11 @@ def main():
     path.parent.mkdir(parents=True, exist_ok=True)
     # Seed by seed, so that a run that is cut short has every row.
     due = [
-        (name, Trial(seed, args.quick))
+        (name, Trial(own, args.quick))
         for seed in ([] if args.render else seeds)
         for name in names
-        if seed == seeds[0] or args.every_seed or not ROWS[name].once
+        if seed == seeds[0] or not (ROWS[name].seeds or (ROWS[name].once and not args.every_seed))
+        for own in ROWS[name].seeds or (seed,)
     ]
     try:
         crashed = [name for name, trial in due if not _measure(name, trial, path)]

@@ -3,11 +3,9 @@
 The measures and the baselines work on the raw objects, with none of kubeplace's code.
 """
 
-import contextlib
 import json
 from collections import Counter, defaultdict
 from itertools import combinations, combinations_with_replacement
-from unittest import mock
 
 import numpy as np
 from kubernetes.utils import parse_quantity
@@ -17,8 +15,6 @@ from benchmarks.inputs import after, all_pending, assignment_of, data
 from benchmarks.problem import key_of, of_kind
 from benchmarks.runs import run_plan
 from examples.plugin import Bandwidth
-from kubeplace.optimizer.problem.rules import UNIT
-from kubeplace.optimizer.search.local_search import LocalSearch
 from kubeplace.plugins import Plugin
 from tests.tools import convert, make_shapes
 
@@ -26,29 +22,9 @@ ALL_TRAFFIC = 1000 * 10**6  # its price: so high that the moves' hardly counts, 
 _RESOURCES = ("cpu", "memory")
 
 
-@contextlib.contextmanager
-def earnings():
-    """Yield each method's seconds, saving and gains in earlier tiers, for this process's worker."""
-    found, run = defaultdict(Counter), LocalSearch.run
-
-    def watched(self, name, method, before, turn):
-        score = run(self, name, method, before, turn)
-        found[name]["seconds"] += turn.elapsed
-        if before[:4] == score[:4]:
-            found[name]["saving"] += (before.cost - score.cost) / UNIT
-        else:
-            found[name]["earlier_tiers"] += 1
-        return score
-
-    with mock.patch.object(LocalSearch, "run", watched):
-        yield found
-
-
 def _planned(items, seed, limit, **rules):
-    with earnings() as methods:
-        result, figures = run_plan(items, seed, limit, priced=False, policy="dense", **rules)
-    methods = {name: dict(earned) for name, earned in methods.items()}
-    return assignment_of(after(items, result)), figures | {"methods": methods}
+    result, figures = run_plan(items, seed, limit, priced=False, **rules)
+    return assignment_of(after(items, result)), figures
 
 
 def _sizes(items):

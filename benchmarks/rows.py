@@ -10,17 +10,23 @@ from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
-from benchmarks import growth, inputs, joint, preemption
-from benchmarks.bound import linear_bound
+from benchmarks import costs, growth, inputs, joint, preemption, shapes
+from benchmarks.bound import linear_bound, whole_bound
 from benchmarks.inputs import Missing
+from benchmarks.interference import whole_cost_bound
 from benchmarks.judging import compiled, end_state, faults
-from benchmarks.peers import draining, monolith, rebalancer, scheduler
+from benchmarks.peers import draining, monolith, preempting, rebalancer, scheduler
 from benchmarks.problem import Problem
 from benchmarks.runs import ROOT, as_file, run_command, run_plan
 from tests.tools.controlplane import find_binary
 
 PEER_SECONDS = 30
 TRADE_OFF_SECONDS = 10
+_OTHER_SHAPES = (
+    *("plain", "hard", "soft", "bitnami", "stateful"),
+    *("giant_host", "singles", "budgets", "gpus", "tight"),
+)
+_HARD_SHAPES = ("full-200", "giant-1000", "giant-2000", "chains", "pools", "interference")
 _PLAN_SHARES = (0.05, 0.2, 0.3, 0.4)  # 10% and no limit are rows of their own
 _DRAINING_SHARES = (0.025, 0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 1)
 
@@ -100,7 +106,7 @@ def _repeatable(trial):
     iterations = trial.size(100)
     with as_file(trial.cluster("full", 200)) as path:
         command = [sys.executable, "-m", "kubeplace.optimizer.cli", "plan", path, "-o", "json"]
-        command += ["--iterations", str(iterations), "--seed", str(trial.seed)]
+        command += ["--iterations", str(iterations), "--seed", str(trial.seed), "--policy", "dense"]
         printed = [
             subprocess.check_output(command, env=os.environ | {"PYTHONHASHSEED": salt})
             for salt in ("1", "2")
@@ -210,18 +216,80 @@ def _scheduler(trial):
     return {"peer": _best("kube-scheduler, MostAllocated", items, Problem(items), tries)}
 
 
+def _production(scale, limit, trial):
+    return shapes.production(trial.seed, 1 if trial.quick else scale, trial.seconds(limit))
+
+
+def _shape(shape, nodes, limit, trial, again=False):
+    """With `again`, also against the tighter bound, and with a second plan after the first."""
+    make = inputs.generated if shape == "full" else shapes.shaped
+    items = make(shape, trial.size(nodes), trial.seed)
+    problem, options = Problem(items), shapes.options_for(shape)
+    if again:
+        figures = shapes.twice(items, trial.seed, trial.seconds(limit), **options)
+        figures["whole_bound"] = whole_bound(problem)
+        if shape == "interference":
+            figures["whole_cost_bound"] = whole_cost_bound(items)
+    else:
+        figures = trial.plan(items, limit, **options)
+    return figures | {"peer": _drained(items, problem, ["by price per request"])}
+
+
+def _crowded(trial):
+    items = shapes.shaped("crowded", trial.size(300), trial.seed)
+    problem = Problem(items)
+    result, figures = run_plan(items, trial.seed, trial.seconds(30), priced=False)
+    left = inputs.assignment_of(inputs.after(items, result))
+    ours = dict.fromkeys(inputs.assignment_of(items)) | left
+    outcomes = {}
+    for name, assignment in (("ours", ours), ("greedy", preempting.preempt(problem))):
+        pending, victims = preempting.outcome(problem, assignment)
+        outcomes[name] = {
+            "pending": pending,
+            "victims": len(victims),
+            "highest": max(victims, default=0),
+        }
+    return figures | outcomes
+
+
+def _price_as_a_plugin(trial):
+    items = trial.cluster("basic", 200)
+    built_in = trial.plan(items, 10)["cost"]
+    figures = trial.plan(items, 10, plugins=[shapes.Rent], disable=["NodeCost"])
+    return figures | {"built_in": built_in}
+
+
 class Row(NamedTuple):
     input: str
     measure: Callable[[Trial], dict]
     once: bool = False  # on the first seed only, unless asked
+    seeds: tuple[int, ...] = ()  # its own, where its targets are stated by seed
 
 
 ROWS = {
     "basic-200": Row("basic 200", partial(_plan, "basic", 200, 30)),
     "basic-1000": Row("basic 1000", partial(_plan, "basic", 1000, 30)),
     "basic-5000": Row("basic 5000, from a JSON file", _largest),
-    "full-200": Row("full 200", partial(_plan, "full", 200, 30)),
+    "full-200": Row("full 200", partial(_shape, "full", 200, 30, again=True)),
     "full-1000": Row("full 1000", partial(_plan, "full", 1000, 60)),
+    "basic-1000-safe": Row("basic 1000, `safe`", partial(_plan, "basic", 1000, 30, policy="safe")),
+    "full-1000-safe": Row("full 1000, `safe`", partial(_plan, "full", 1000, 60, policy="safe")),
+    "production": Row("production, `safe`", partial(_production, 1, 20), seeds=(1, 2, 3)),
+    "production-6": Row("production at scale 6, `safe`", partial(_production, 6, 60), seeds=(1,)),
+    "crowded": Row("crowded 300", _crowded),
+    "giant-1000": Row("giant 1000", partial(_shape, "giant", 1000, 30)),
+    "giant-2000": Row("giant 2000", partial(_shape, "giant", 2000, 20)),
+    "chains": Row("chains 300", partial(_shape, "chains", 300, 30)),
+    "pools": Row("pools 300", partial(_shape, "pools", 300, 30, again=True)),
+    "interference": Row("interference 300", partial(_shape, "interference", 300, 30, again=True)),
+    "bandwidth": Row(
+        "bandwidth 3000, every pod pending",
+        lambda t: costs.measure_bandwidth(t.seed, t.size(3000), t.seconds(30)),
+    ),
+    "gavel": Row("gavel 200", lambda t: costs.measure_gavel(t.seed, t.size(200), t.seconds(20))),
+    "rasa": Row("rasa", lambda t: costs.measure_rasa(t.seed, t.seconds(60))),
+    "own-price": Row("basic 200, the price as a plugin without hints", _price_as_a_plugin),
+    **{s: Row(f"{s} 300", partial(_shape, s, 300, 10), once=True) for s in _OTHER_SHAPES},
     "few-moves": Row("basic 1000, `--max-moves` 10% of the pods", _few_moves),
     "pending": Row(
         "basic 200, every pod pending", partial(_plan, "basic", 200, 30, change=inputs.all_pending)
@@ -268,6 +336,7 @@ PEERS = {
     "full-1000": ("draining-full",),
     "few-moves": ("few-moves",),
     "pending": ("scheduler",),
+    **{name: (name,) for name in (*_HARD_SHAPES, *_OTHER_SHAPES)},
 }
 
 

@@ -6,7 +6,9 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import Counter, defaultdict
 from pathlib import Path
+from unittest import mock
 
 import psutil
 
@@ -15,25 +17,44 @@ from benchmarks.inputs import after, assignment_of
 from benchmarks.problem import Problem
 from kubeplace.optimizer import load, plan, verify
 from kubeplace.optimizer.inputs import read_plan
+from kubeplace.optimizer.problem.rules import UNIT
+from kubeplace.optimizer.search.local_search import LocalSearch
 
 ROOT = Path(__file__).resolve().parents[1]
 _SAMPLE_SECONDS = 0.25
+
+
+@contextlib.contextmanager
+def earnings():
+    """Yield each method's seconds, saving and gains in earlier tiers, for this process's worker."""
+    found, run = defaultdict(Counter), LocalSearch.run
+
+    def watched(self, name, method, before, turn):
+        score = run(self, name, method, before, turn)
+        found[name]["seconds"] += turn.elapsed
+        if before[:4] == score[:4]:
+            found[name]["saving"] += (before.cost - score.cost) / UNIT
+        else:
+            found[name]["earlier_tiers"] += 1
+        return score
+
+    with mock.patch.object(LocalSearch, "run", watched):
+        yield found
 
 
 def run_plan(items, seed, limit, *, priced=True, workers=None, policy="dense", **rules):
     """Return the plan and its figures. `rules` are the options that `verify` takes too."""
     cluster, curve = load(items), []
     started = time.perf_counter()
-    result = plan(
-        cluster,
-        time_limit=limit,
-        seed=seed,
-        workers=workers,
-        policy=policy,
-        progress=lambda best: curve.append([round(time.perf_counter() - started, 2), best.cost]),
-        **rules,
-    )
+
+    def record(best):
+        curve.append([round(time.perf_counter() - started, 2), best.cost])
+
+    with earnings() as methods:
+        options = {"seed": seed, "workers": workers, "policy": policy, "progress": record}
+        result = plan(cluster, time_limit=limit, **options, **rules)
     timing = {"limit": limit, "seconds": time.perf_counter() - started, "curve": curve}
+    timing["methods"] = {name: dict(earned) for name, earned in methods.items()}
     return result, timing | _figures(items, cluster, result, priced, **rules)
 
 

@@ -1,14 +1,23 @@
 """Clusters of the shapes that strain the search, and production clusters, each with a yardstick."""
 
-from pathlib import Path
-from runpy import run_path
-
 from benchmarks import inputs
-from benchmarks.runs import ROOT, run_plan
+from benchmarks.runs import run_plan
+from kubeplace.plugins import Plugin
 from tests.tools import make_production, make_shapes
 from tests.tools.harms import harms
 
 SECOND_PLAN_SECONDS = 10
+
+
+class Rent(Plugin):
+    """The price of nodes as a user would write it: a twin and a fragment, and no hints."""
+
+    def cost(self, placement, scope):
+        return sum(self.cluster.prices[node] for node in scope.nodes if placement.in_use(node))
+
+    def encode(self, fragment):
+        for node in fragment.nodes:
+            fragment.charge(int(self.cluster.prices[node]) * fragment.in_use(node))
 
 
 def shaped(shape, nodes, seed):
@@ -17,8 +26,6 @@ def shaped(shape, nodes, seed):
 
 def options_for(shape):
     """Return the plugins without which the shape would be a plain one."""
-    if shape == "bandwidth":
-        return {"plugins": [run_path(str(Path(ROOT, "examples/plugin.py")))["Bandwidth"]]}
     return {"enable": ["SocketQuadPlugin"]} if shape == "interference" else {}
 
 
@@ -39,4 +46,4 @@ def production(seed, scale, limit):
         inputs.data("catalogs", "aws-us-east-1.csv"),
     )
     result, figures = run_plan(items, seed, limit, priced=False, policy="safe", catalog=catalog)
-    return figures | {"harms": harms(items, result.model_dump())}
+    return figures | {"seed": seed, "harms": harms(items, result.model_dump())}

@@ -1,6 +1,7 @@
 """The tables of docs/benchmarks.md, from results that are given by row and then by seed."""
 
 import re
+from collections import Counter, defaultdict
 
 from benchmarks.growth import STAGES
 from benchmarks.rows import PEERS, ROWS
@@ -62,6 +63,7 @@ def _every_plan(results):
             _each(runs),
             _each((over_bound(run) for run in single if "linear_bound" in run), ".3f"),
             _each(map(share_moved, single), ".0%"),
+            _each((run["waves"] for run in single if "waves" in run), ","),
             f"{late:.2f}",
             f"{min(tight):.3f}" if tight else "",
             _verdict(valid),
@@ -143,6 +145,26 @@ def _growth(results):
             )
 
 
+def _methods(results):
+    """Sum what each method of the search took and earned, over all runs that recorded it."""
+    totals = defaultdict(Counter)
+    for row, runs in results.items():
+        for run in runs.values():
+            for name, earned in run.get("methods", {}).items():
+                share = earned.get("saving", 0) / max(1e-9, _saved(run))
+                totals[name].update(earned)
+                totals[name][f"in {row}"] = max(share, totals[name][f"in {row}"])
+    for name, total in sorted(totals.items(), key=lambda entry: -entry[1]["seconds"]):
+        shares = {key.removeprefix("in "): n for key, n in total.items() if key.startswith("in ")}
+        best = max(shares, key=shares.get)
+        most = f"{shares[best]:.0%} on {ROWS[best].input}" if shares[best] else ""
+        yield name, f"{total['seconds']:.0f}", f"{total['earlier_tiers']:,}", most
+
+
+def _saved(run):
+    return sum(earned.get("saving", 0) for earned in run["methods"].values())
+
+
 def _machines(results):
     runs = [run for by_seed in results.values() for run in by_seed.values()]
     lines = []
@@ -160,8 +182,8 @@ def sections(results):
             "Input | Limit, s | Seeds | Figure | Measured | Target | Holds", _targets(results)
         ),
         "plans": _table(
-            "Input | Seeds | Cost / bound | Pods moved | Time / limit | `lowerBound` / bound"
-            " | Verified | Holds",
+            "Input | Seeds | Cost / bound | Pods moved | Waves | Time / limit"
+            " | `lowerBound` / bound | Verified | Holds",
             _every_plan(results),
         ),
         "peers": _table(
@@ -179,6 +201,10 @@ def sections(results):
         "growth": _table(
             "Seed | Stage | Input grows by | Time grows by | Memory grows by | Holds",
             _growth(results),
+        ),
+        "methods": _table(
+            "Method | Seconds | Gains in tiers 1 to 4 | Largest share of a run's saving",
+            _methods(results),
         ),
         "machine": _machines(results),
     }

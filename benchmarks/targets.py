@@ -60,11 +60,37 @@ def _spot(row):
     return _none(row, "spot shares exceeded", lambda run: run["over_spot_share"])
 
 
-def _saves(row):
-    def share(run):
-        return saving(run) / run["before"]
+def _share_saved(run):
+    return saving(run) / run["before"]
 
-    return Target(row, "share of the price saved", share, ".1%", "above 0", lambda s: s > 0)
+
+def _saves(row):
+    return Target(row, "share of the price saved", _share_saved, ".1%", "above 0", lambda s: s > 0)
+
+
+def _production(row, least):
+    """`least` is the share to save, by seed."""
+    shares = " / ".join(f"{share:.1%}" for share in least.values())
+    return (
+        Target(row, "share of the price saved", _share_saved, ".1%"),
+        _yes(row, f"that is at least {shares}", lambda r: _share_saved(r) >= least[r["seed"]]),
+        _none(row, "harms that the judge finds", lambda run: len(run["harms"])),
+    )
+
+
+def _settled(row, what="cost / whole-node bound", cost="cost", bound="whole_bound"):
+    return (
+        _at_most(row, what, lambda run: run[cost] / run[bound], ".3f", 1.03),
+        _at_most(row, "gain of a second plan", lambda run: run["second_gain"], ".2%", 0.005),
+    )
+
+
+def _crowded(what, figure, key):
+    return (
+        Target("crowded", what, lambda run: figure(run["ours"]), ","),
+        Target("crowded", f"{what}, greedily", lambda run: figure(run["greedy"]), ","),
+        _yes("crowded", "no worse than that", lambda run: run["ours"][key] <= run["greedy"][key]),
+    )
 
 
 def _yes(row, what, figure):
@@ -88,6 +114,8 @@ def _ranked(tiers):
 
 
 TARGETS = (
+    *_production("production", {1: 0.36, 2: 0.445, 3: 0.405}),
+    *_production("production-6", {1: 0.39}),
     _cost("basic-200", 1.02),
     _cost("basic-1000", 1.02),
     Target("basic-1000", "pods moved", share_moved, ".1%", "under 50%", lambda share: share < 0.5),
@@ -99,6 +127,22 @@ TARGETS = (
     _cost("full-1000", 1.05),
     _pending("full-1000"),
     _spot("full-1000"),
+    *_settled("full-200"),
+    *_settled("pools"),
+    *_settled("interference", "with interference / its bound", "objective", "whole_cost_bound"),
+    *_crowded("pods left pending", lambda outcome: sum(outcome["pending"]), "pending"),
+    *_crowded("highest victim", lambda outcome: outcome["highest"], "highest"),
+    _cost("giant-1000", 1.03),
+    _at_most("giant-1000", "waves", lambda run: run["waves"], ",", 80),
+    _at_most("giant-2000", "time / limit", lambda r: r["seconds"] / r["limit"], ".2f", LATEST),
+    _cost("chains", 1.2),
+    _pending("bandwidth"),
+    Target("bandwidth", "pods left pending, greedily", lambda run: run["greedy_unplaced"], ","),
+    _at_most("gavel", "loss / best matching's", lambda r: r["loss"] / r["least_loss"], ".3f", 1.01),
+    Target("gavel", "the same, greedily", lambda r: r["greedy_loss"] / r["least_loss"], ".3f"),
+    _at_least("rasa", "traffic that stays local", lambda run: run["local"], ".1%", 0.8),
+    Target("rasa", "the same, greedily", lambda run: run["greedy_local"], ".1%"),
+    _at_most("own-price", "cost / built-in's", lambda r: r["cost"] / r["built_in"], ".3f", 1.02),
     _at_least(
         "few-moves", "saving / draining's", lambda r: saving(r) / saving(r["peer"]), ".3f", 0.99
     ),
