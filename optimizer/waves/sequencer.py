@@ -226,6 +226,8 @@ class _Attempt:
         serving = self.rules.serving.get(step.group, ())
         if any(group in self.siblings for group in serving):
             return True  # likewise, they may need this pod to serve meanwhile
+        if any(self.groups[g].may_wait_for(self.groups[step.group]) for g in self.siblings):
+            return True  # their replacements would not come without this pod
         if budget is None or budget not in self.moving_budgets:
             return False
         evictions = (t for t in wave.steps if t.action is Action.EVICT)
