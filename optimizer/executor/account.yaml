@@ -11,8 +11,12 @@ spec:
     resourceRules:
       - {apiGroups: [batch], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [jobs]}
   validations:
-    - expression: object.metadata.name == 'kubeplace-timer' && object.spec.parallelism == 0
-      message: kubeplace may only write the Job kubeplace-timer, with parallelism 0
+    # With a selector of its own, the Job could adopt pods that have no controller, and delete them.
+    - expression: >-
+        object.metadata.name == 'kubeplace-timer' && object.spec.parallelism == 0 &&
+        !object.spec.?manualSelector.orValue(false)
+      message: >-
+        kubeplace may only write the Job kubeplace-timer, with parallelism 0 and no manualSelector
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy

@@ -20,6 +20,8 @@ _NAME = "kubeplace"
 _RBAC = "rbac.authorization.k8s.io"
 _SCHEDULE = re.compile(r"@[a-z]+( \w+)?|[\w*?,/-]+(\s+[\w*?,/-]+){4}")
 _USER_ID = 65532
+_JOB_SECONDS = 3600
+_DEADLINE_SECONDS = _JOB_SECONDS - 300  # the rest is for pulling the image, and for cleaning up
 
 
 def manifests(
@@ -69,11 +71,13 @@ def manifests(
         objects.insert(0, _object("v1", "Namespace", namespace))
     if image is not None:
         scope = [f"--namespace={name}" for name in restrict_to]
+        has_deadline = any(word.partition("=")[0] == "--deadline" for word in args)
         # A pod sees all its node's cores, and each worker adds to the memory that is limited.
         command = [
             "rebalance",
             "--yes",
             "--workers=2",
+            *([] if has_deadline else [f"--deadline={_DEADLINE_SECONDS}"]),
             *scope,
             *(["--cordon"] if cordon else []),
             *args,
@@ -155,7 +159,7 @@ def _cron_job(namespace: str, image: str, schedule: str, command: list[str]) -> 
         },
     }
     # A run that stopped is not retried: the next one plans afresh.
-    job = {"backoffLimit": 0, "activeDeadlineSeconds": 3600, "template": pod}
+    job = {"backoffLimit": 0, "activeDeadlineSeconds": _JOB_SECONDS, "template": pod}
     spec = {
         "schedule": schedule,
         "concurrencyPolicy": "Forbid",

@@ -22,6 +22,7 @@ def test_the_cron_job_is_accepted_and_its_pod_is_restricted(kubectl, install):
         "rebalance",
         "--yes",
         "--workers=2",
+        "--deadline=3300",
         "-l",
         "a=b",
     ]
@@ -61,6 +62,21 @@ def test_the_account_cannot_create_a_job_that_runs(world):
         Api(world.client).call("POST", world.path("/apis/batch/v1", "jobs"), job)
 
 
+def test_the_account_cannot_create_a_job_that_adopts_pods(world):
+    labels = {"app": "bare"}
+    template = {"metadata": {"labels": labels}, "spec": pod_spec(restartPolicy="Never")}
+    spec = {"parallelism": 0, "manualSelector": True, "selector": {"matchLabels": labels}}
+    job = {"metadata": {"name": "kubeplace-timer"}, "spec": spec | {"template": template}}
+    with pytest.raises(ClusterError, match=r"timer\.kubeplace\.dev.*no manualSelector"):
+        Api(world.client).call("POST", world.path("/apis/batch/v1", "jobs"), job, {"dryRun": "All"})
+
+
+def test_the_cron_job_keeps_a_deadline_that_the_user_gives():
+    for args in (["--deadline", "60"], ["--deadline=60"]):
+        job = manifests(image="i", args=args)[-1]["spec"]["jobTemplate"]["spec"]
+        assert job["template"]["spec"]["containers"][0]["args"][3:] == args
+
+
 def test_restricting_to_namespaces():
     objects = manifests(image="i", namespace="ops", restrict_to=["shop", "blog"], args=["$(HOME)"])
 
@@ -71,7 +87,7 @@ def test_restricting_to_namespaces():
     assert bound == {"shop", "blog", "kube-system"}
     assert of_kind(objects, "Namespace") == []
     (container,) = objects[-1]["spec"]["jobTemplate"]["spec"]["template"]["spec"]["containers"]
-    assert container["args"][3:] == ["--namespace=shop", "--namespace=blog", "$$(HOME)"]
+    assert container["args"][4:] == ["--namespace=shop", "--namespace=blog", "$$(HOME)"]
 
 
 @pytest.mark.parametrize(
