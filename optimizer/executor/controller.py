@@ -49,8 +49,11 @@ class Controller:
         path = url_path("apps/v1", "deployments", self._namespace)
         return find_by_listing(self._api, path, owner["name"])
 
-    def wants_replacement(self, known: Collection[str]) -> bool:
-        """Whether it would still make a pod for ours. `known` has the uids of its earlier pods."""
+    def wants_replacement(self, known: Collection[str] | None) -> bool:
+        """Whether it would still make a pod for ours.
+
+        `known` has the uids of its earlier pods. With None, all its pods count.
+        """
         if self.kind is None:
             return True
         current = self._read()
@@ -61,9 +64,10 @@ class Controller:
             ordinal = int(self._pod["metadata"]["name"].rpartition("-")[2])
             return 0 <= ordinal - int(spec.get("ordinals", {}).get("start", 0)) < spec["replicas"]
         # After a change, the replacements of siblings that are being moved count as well.
-        changed = generation(current) != generation(self.object)
-        others = sum(is_active(pod) and (changed or uid_of(pod) in known) for pod in self.pods())
-        return bool(others < spec["replicas"])
+        others = set(map(uid_of, filter(is_active, self.pods())))
+        if known is not None and generation(current) == generation(self.object):
+            others.intersection_update(known)
+        return bool(len(others) < spec["replicas"])
 
     def has_changed(self) -> bool:
         """Whether it was scaled, edited or deleted since it was first read."""

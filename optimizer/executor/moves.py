@@ -53,6 +53,7 @@ class PodMove:
         self._live, self._index, self._empties = live, index, empties
         self._old, self._match = self.verified, replacement_match(self.verified)
         self._new: Json | None = None
+        self._is_deleted = False  # the replacement, and no later one can be told to be ours
         self._known: set[str] = set()  # the uids of the controller's pods before the move
         self._rivals: list[Json] = []
         self._turn = ExitStack()  # closing it lets the next move of the same name prefix begin
@@ -61,7 +62,7 @@ class PodMove:
     def is_replacement(self, pod: Json) -> bool:
         if self._new:
             return uid_of(pod) == uid_of(self._new)
-        is_new = bool(self._known) and uid_of(pod) not in self._known
+        is_new = bool(self._known) and not self._is_deleted and uid_of(pod) not in self._known
         return is_new and is_active(pod) and replacement_match(pod) == self._match
 
     def run(self) -> None:
@@ -139,7 +140,10 @@ class PodMove:
         pod = self._new and pods.read_again(self._api, self._new)
         if not (pod and is_active(pod)):
             # A deleted one is replaced in its turn, but only our Move tells that from a sibling's.
-            if self._new and not self._has_turn:
+            if not self._has_turn:
+                if self._new:
+                    self._fence.release(own_match(self._new))
+                self._is_deleted, self._new = True, None
                 return None
             self._new, by_name = None, self._match.field == "podName"
             found = (
@@ -167,7 +171,9 @@ class PodMove:
             if now - began < min(_USUAL_SECONDS, patience):
                 continue
             if pod is None:
-                if not self._controller.wants_replacement(self._known):
+                if not self._controller.wants_replacement(
+                    None if self._is_deleted else self._known
+                ):
                     return _UNWANTED
                 if self.step.surge and self._controller.failure():
                     break
@@ -179,6 +185,8 @@ class PodMove:
             return None if node_of(pod) == self.target else runner.why_elsewhere(pod, self.target)
         if failure := self._controller.failure():
             return f"its replacement was refused: {failure}"
+        if self._is_deleted:
+            return "its replacement was deleted"
         stuck = "" if since else ", and the old pod is still terminating"
         return f"no replacement appeared{stuck}"
 

@@ -83,3 +83,23 @@ def test_rebalance_ends_at_its_deadline(world):
     assert any("deadline" in notice for notice in result.notices)
     assert key(world.at_strength("web")[0]) == key(pod)
     world.assert_nothing_blocked()
+
+
+def test_a_scale_down_deletes_one_of_two_pending_replacements(world, background):
+    world.nodes("a")
+    web = world.deploy("web", 8, cpu="100m")
+    world.nodes("b")
+
+    with world.holding(web[0]):
+        run = background(apply, world.client, plan_of(move(web[0], "b"), move(web[1], "b")))
+        eventually(lambda: list(world.placement().values()).count(None) == 2)
+        (first,) = filter(None, (one["spec"].get("podName") for one in world.moves()))
+        cheapest = {"annotations": {"controller.kubernetes.io/pod-deletion-cost": "-1"}}
+        world.api.patch(world.path("/api/v1", f"pods/{first}"), {"metadata": cheapest})
+        world.api.patch(world.path("/apis/apps/v1", "deployments/web"), {"spec": {"replicas": 7}})
+        eventually(lambda: first not in [pod["metadata"]["name"] for pod in world.pods()])
+    result = run.result(timeout=40)
+
+    assert (result.status, outcomes(result)) == ("complete", ["done", "done"])
+    assert sum("no longer wants" in step.detail for step in result.steps) == 1
+    world.assert_nothing_blocked()

@@ -185,6 +185,33 @@ class World:
         finally:
             self.api.delete(object_path(made))
 
+    @contextmanager
+    def holding(self, pod):
+        """Keep the new pods of that pod's controller pending."""
+        spec = {"namePrefix": pod["metadata"]["generateName"], "hold": True}
+        path = self.path(MOVES.removesuffix("/moves"), "moves")
+        hold = {
+            "apiVersion": "kubeplace.dev/v1alpha1",
+            "kind": "Move",
+            "metadata": {"name": "hold"},
+        }
+        self.api.request("POST", path, hold | {"spec": spec})
+        try:
+            yield
+        finally:
+            self.api.delete(f"{path}/hold")
+
+    def forbid_listing(self, resource):
+        """Take a right from the account, until `install` is called again."""
+        path = "/apis/rbac.authorization.k8s.io/v1/clusterroles/kubeplace-read"
+        rules = [
+            rule | {"resources": rest}
+            for rule in self.api.get(path)["rules"]
+            if (rest := [name for name in rule["resources"] if name != resource])
+        ]
+        self.api.patch(path, {"rules": rules})
+        eventually(lambda: not self.account_may("list", resource))
+
     def account_may(self, verb, resource):
         attributes = {"verb": verb, "resource": resource}
         spec = {
