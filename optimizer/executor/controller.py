@@ -3,7 +3,7 @@
 from collections.abc import Collection
 
 from kubeplace.models.snapshot import Json
-from kubeplace.optimizer.executor.live_cluster import is_active, owner_of, uid_of
+from kubeplace.optimizer.executor.live_cluster import is_active, is_ready, owner_of, uid_of
 from kubeplace.optimizer.executor.pods import find_by_listing
 from kubeplace.optimizer.inputs.kubernetes.kinds import CONTROLLERS
 from kubeplace.optimizer.kube.client import Api, url_path
@@ -68,6 +68,21 @@ class Controller:
         if known is not None and generation(current) == generation(self.object):
             others.intersection_update(known)
         return bool(len(others) < spec["replicas"])
+
+    def is_retired_too_soon(self) -> bool:
+        """Whether it wants no pod, while its Deployment wants some and has no other that is Ready."""
+        current = self._read()
+        parent = self.deployment() if current and not current["spec"]["replicas"] else None
+        if not (parent and parent["spec"]["replicas"]):
+            return False
+        # The Deployment's status lags, and may still count a pod that is being deleted.
+        path = url_path("v1", "pods", self._namespace)
+        return not any(
+            is_active(pod)
+            and is_ready(pod)
+            and owner_of(pod).get("uid") not in (None, self._owner["uid"])
+            for pod in self._api.items(path, labelSelector=_as_query(parent["spec"]["selector"]))
+        )
 
     def has_changed(self) -> bool:
         """Whether it was scaled, edited or deleted since it was first read."""

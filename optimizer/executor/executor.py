@@ -33,6 +33,7 @@ from kubeplace.optimizer.executor.recheck import Recheck
 from kubeplace.optimizer.executor.reservations import Reservations
 from kubeplace.optimizer.executor.rounds import Rounds, in_order
 from kubeplace.optimizer.executor.steps import StepRunner
+from kubeplace.optimizer.inputs.kubernetes.kinds import UNLISTED
 from kubeplace.optimizer.kube.cancellation import Cancellation, DeadlinePassed, Stopped
 from kubeplace.optimizer.kube.client import Api, ClusterError
 from kubeplace.optimizer.kube.lease import Lease
@@ -45,7 +46,7 @@ NO_FENCE = (
     "the binding fence is not installed, so evicted pods would land wherever the scheduler likes."
     f" Nothing was evicted. {HOW_TO_INSTALL}\nOr pass --best-effort to accept that."
 )
-NO_SURGE = (
+_NO_SURGE = (
     "it has to surge, which this installation does not allow, and is not evicted instead."
     f" {HOW_TO_INSTALL}"
 )
@@ -61,7 +62,8 @@ class Executor:
         self.deadline = time.monotonic() + (options.deadline or math.inf)
         self.notices: dict[str, None] = {}  # an ordered set
         self.cordons = Cordons(self.api, self.notices)
-        self.may_surge = cache(self._may_surge)
+        self.has_refused_surge = False
+        self.surge_refusal = cache(self._surge_refusal)
         self._admission = Admission(self.api)
         self._refusals: dict[str, str | None] = {}  # by controller
         self._limits: dict[tuple[str, str, str], int] = {}
@@ -200,15 +202,26 @@ class Executor:
         self._limits = guard_limits(rules) | self._limits
         return rules
 
-    def _may_surge(self, namespace: str) -> bool:
+    def _surge_refusal(self, namespace: str) -> str | None:
         has_right = permissions.allowed(self.api, permissions.SURGE, namespace)
-        return has_right and has_policy(self.api, SURGE_POLICY_NAME)
+        if not (has_right and has_policy(self.api, SURGE_POLICY_NAME)):
+            return _NO_SURGE
+        unlisted = {
+            o["metadata"]["name"] for o in self.cluster.objects if o["kind"] == UNLISTED.name
+        }
+        if kinds := sorted(unlisted & {"Service", "NetworkPolicy"}):
+            return (
+                f"it has to surge, but the account could not list {' or '.join(kinds)} objects,"
+                f" which may stop selecting a released pod. {HOW_TO_INSTALL}"
+            )
+        return None
 
     def _objection(self, step: Step, pod: Json) -> str | None:
         """Asked before a node's first eviction. Each move asks `Admission` again for itself."""
-        if step.surge and not self.may_surge(pod["metadata"]["namespace"]):
+        if step.surge and (refusal := self.surge_refusal(pod["metadata"]["namespace"])):
+            self.has_refused_surge = True
             self.notices[f"Surge steps were skipped. {HOW_TO_INSTALL}"] = None
-            return NO_SURGE
+            return refusal
         owner = owner_uid(pod)
         if owner not in self._refusals and (whole := pods.read_again(self.api, pod)):
             self._refusals[owner] = self._admission.refusal(whole)

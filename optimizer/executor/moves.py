@@ -58,6 +58,7 @@ class PodMove:
         self._rivals: list[Json] = []
         self._turn = ExitStack()  # closing it lets the next move of the same name prefix begin
         self._has_turn = False
+        self._stays_released = False
 
     def is_replacement(self, pod: Json) -> bool:
         if self._new:
@@ -79,8 +80,7 @@ class PodMove:
                 self._fence.allow(self._match, self.target)
                 self._confirm_controller()  # last, to leave it the least time to change
                 if self.step.surge:
-                    runner.confirm_running()
-                    surge.release(self._api, self._old)
+                    self._release()
                 else:
                     runner.evict(self._index, self._old)
                 trouble = self._land()
@@ -92,6 +92,18 @@ class PodMove:
             if self.step.surge and self._known and self._put_back():
                 runner.outcomes.touched.discard(self._index)
                 runner.outcomes.record(self._index, "interrupted", "the old pod was put back")
+            elif self._stays_released:
+                runner.outcomes.record(self._index, "interrupted", "the old pod is still released")
+            raise
+
+    def _release(self) -> None:
+        released = self._runner.outcomes.released
+        self._runner.confirm_running()
+        released.add(self._index)  # first, since a call that fails may still take effect
+        try:
+            surge.release(self._api, self._old)
+        except Postponed:
+            released.discard(self._index)
             raise
 
     def _confirm_nodes(self) -> None:
@@ -289,12 +301,7 @@ class PodMove:
     def _await_next_revision(self) -> None:
         """A rollout may have dropped the old revision while only the released pod serves."""
         for _ in self._runner.cancellation.ticks(self._runner.timeout):
-            parent = self._controller.deployment()
-            if (
-                not parent
-                or not parent["spec"]["replicas"]
-                or parent["status"].get("readyReplicas")
-            ):
+            if not self._controller.is_retired_too_soon():
                 return
 
     def _put_back(self) -> bool:
@@ -305,8 +312,10 @@ class PodMove:
                 pods.evict(self._api, new)
         try:
             return surge.put_back(self._api, self._old)
-        except ClusterError as error:
-            self._runner.outcomes.stop(surge.not_put_back(self._old, error))
+        except (ClusterError, surge.StillNeeded) as error:
+            self._stays_released = isinstance(error, surge.StillNeeded)
+            if not self._stays_released:
+                self._runner.outcomes.stop(surge.not_put_back(self._old, error))
             self._runner.outcomes.notices[surge.not_put_back(self._old, error)] = None
             return False
 

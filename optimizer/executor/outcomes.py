@@ -22,6 +22,7 @@ class Outcomes:
         self.waiting: dict[int, str] = {}  # what steps without an outcome last waited for
         self.given_up: dict[int, str] = {}  # skipped steps whose pods are not worth another try
         self.touched: set[int] = set()  # those whose pod was evicted or nominated
+        self.released: set[int] = set()  # surges that began, even if they were undone
         self.notices = notices  # an ordered set
         self.stop_reason: str | None = None
         self.lost_room = False  # it stopped for a pod that its target would no longer take

@@ -16,7 +16,7 @@ from kubeplace.models.results import Plan
 from kubeplace.models.snapshot import Snapshot
 from kubeplace.models.wording import counted, money
 from kubeplace.optimizer import api as offline
-from kubeplace.optimizer.executor.executor import NO_FENCE, NO_SURGE, Executor
+from kubeplace.optimizer.executor.executor import NO_FENCE, Executor
 from kubeplace.optimizer.executor.fence import is_installed
 from kubeplace.optimizer.executor.outcomes import Outcomes
 from kubeplace.optimizer.inputs.options import read_options, takes_options
@@ -109,9 +109,9 @@ class _Rebalancer:
 
         def hold(pod: Pod) -> str | None:
             # Once a surge has been skipped for want of rights, no later plan need count on one.
-            is_lone = NO_SURGE in self._given_up.values() and ready[cluster.workload_of(pod)] == 1
-            if is_lone and pod.node and not executor.may_surge(pod.namespace):
-                return NO_SURGE
+            is_lone = executor.has_refused_surge and ready[cluster.workload_of(pod)] == 1
+            if is_lone and pod.node and (refusal := executor.surge_refusal(pod.namespace)):
+                return refusal
             return self._given_up.get(_controller(pod)) or unsteerable(pod)
 
         limit = options.time_limit
@@ -151,7 +151,8 @@ class _Rebalancer:
         if plan is not result.plan:
             result.replans.append(plan)
         if self._moves_left is not None:
-            self._moves_left -= sum(plan.steps[i].action == "move" for i in outcomes.touched)
+            begun = outcomes.touched | outcomes.released
+            self._moves_left -= sum(plan.steps[index].action == "move" for index in begun)
         for index, reason in outcomes.given_up.items():
             self._given_up[_controller(pods[plan.steps[index].pod])] = reason
         if _only_lost_its_room(outcomes) and not self._is_interrupted():

@@ -53,7 +53,7 @@ def mend(
             if surge.put_back(api, pod):
                 yield f"Put {key_of(pod)} back, which an earlier run had released for a surge."
                 controllers.append(Controller(api, pods.read_again(api, pod) or pod))
-        except ClusterError as error:
+        except (ClusterError, surge.StillNeeded) as error:
             yield surge.not_put_back(pod, error)
     minutes = LIFETIME.total_seconds() / 60
     for name in (*leftovers.overdue, *leftovers.unfinished):

@@ -4,6 +4,7 @@ A released pod keeps serving. It carries all that is needed to put it back, so a
 """
 
 from kubeplace.models.snapshot import Json
+from kubeplace.optimizer.executor.controller import Controller
 from kubeplace.optimizer.executor.live_cluster import (
     HASH_LABEL,
     RELEASED,
@@ -16,6 +17,10 @@ from kubeplace.optimizer.executor.pods import Postponed, pod_path, read_again
 from kubeplace.optimizer.kube.client import Api, ClusterError
 
 _PUT_BACK_TRIES = 10  # a try is lost only if the pod changes between our read and our write
+
+
+class StillNeeded(Exception):
+    """The pod stays released, as its ReplicaSet would delete it and leave none that is Ready."""
 
 
 def release(api: Api, pod: Json) -> None:
@@ -40,7 +45,7 @@ def release(api: Api, pod: Json) -> None:
 def put_back(api: Api, pod: Json) -> bool:
     """Undo `release`, after which the ReplicaSet deletes its surplus pod, the least ready first.
 
-    Returns False if the pod was not released.
+    Returns False if the pod was not released. May raise StillNeeded.
     """
     for tries_left in reversed(range(_PUT_BACK_TRIES)):
         current = read_again(api, pod)
@@ -54,6 +59,9 @@ def put_back(api: Api, pod: Json) -> bool:
             else owner
             for owner in meta.get("ownerReferences", ())
         ]
+        owned = current | {"metadata": meta | {"ownerReferences": owners}}
+        if Controller(api, owned).is_retired_too_soon():
+            raise StillNeeded("a rollout has scaled that to 0, and no newer pod is Ready")
         try:
             _edit(api, current, digest, None, owners)
         except ClusterError as error:
@@ -64,10 +72,10 @@ def put_back(api: Api, pod: Json) -> bool:
     return False
 
 
-def not_put_back(pod: Json, error: ClusterError) -> str:
+def not_put_back(pod: Json, error: ClusterError | StillNeeded) -> str:
     """Word a failure of `put_back`."""
     return (
-        f"{key_of(pod)} is still released from its ReplicaSet, and misses rollouts until the next"
+        f"{key_of(pod)} is still released from its ReplicaSet, and misses rollouts until a later"
         f" run puts it back: {error}"
     )
 

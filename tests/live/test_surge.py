@@ -5,7 +5,7 @@ from threading import Event
 
 import pytest
 
-from kubeplace.optimizer import apply
+from kubeplace.optimizer import apply, rebalance
 from kubeplace.optimizer.kube.client import Api, ClusterError
 from tests.conftest import ROOT
 from tests.live.world import (
@@ -178,3 +178,60 @@ def test_the_last_releases_installation_skips_surges(world, kubectl, install):
     assert (finished.returncode, skipped["outcome"], moved["outcome"]) == (1, "skipped", "done")
     assert "kubeplace manifests | kubectl apply -f -" in skipped["detail"]
     assert world.pods("lone") == [lone]
+
+
+def test_the_last_ready_pod_is_not_put_back_into_a_retired_replica_set(world, background):
+    world.nodes("a")
+    pod, stop = with_a_broken_template(world, "web"), Event()
+    world.nodes("b")
+    watch = world.watch()
+    run = background(apply, world.client, plan_of(surge(pod, "b")), stop=stop)
+    eventually(lambda: "b" in world.placement().values())
+    template = {"metadata": {"annotations": {"version": "2"}}}
+    rolled = {"strategy": {"rollingUpdate": {"maxUnavailable": 1}}, "template": template}
+    world.api.patch(world.path("/apis/apps/v1", "deployments/web"), {"spec": rolled})
+    (owner,) = pod["metadata"]["ownerReferences"]
+    retired = world.path("/apis/apps/v1", f"replicasets/{owner['name']}")
+    eventually(lambda: world.api.get(retired)["spec"]["replicas"] == 0)
+    stop.set()
+
+    assert outcomes(run.result()) == ["interrupted"]
+    for result in (run.result(), apply(world.client, plan_of())):
+        assert any("no newer pod is Ready" in notice for notice in result.notices)
+        assert list(map(key, world.released())) == [key(pod)]
+
+    (new,) = eventually(
+        lambda: [p for p in world.pods() if "version" in p["metadata"].get("annotations", {})]
+    )
+    world.api.patch(world.pod_path(new), {"metadata": {"annotations": {READY: None}}})
+    eventually(lambda: is_up(world.api.get(world.pod_path(new))))
+    apply(world.client, plan_of())
+    assert key(world.at_strength("web")[0]) == key(new)
+    assert watch.outages() == []
+
+
+def test_no_surge_runs_unless_services_can_be_listed(world, install):
+    world.nodes("a")
+    (pod,) = world.deploy("web")
+    world.nodes("b")
+    try:
+        world.forbid_listing("services")
+        result = apply(world.client, plan_of(surge(pod, "b")))
+    finally:
+        install()
+
+    assert outcomes(result) == ["skipped"]
+    assert "could not list Service" in result.steps[0].detail
+    assert world.pods() == [pod]
+
+
+def test_a_surge_that_is_undone_counts_as_a_move(world):
+    for app in ("red", "green"):
+        world.nodes(app, price="1")
+        with_a_broken_template(world, app)
+    world.nodes("cheap")
+
+    result = rebalance(world.client, max_moves=1, timeout=1, workers=1)
+
+    assert (outcomes(result.applied), result.replans) == (["skipped"], [])
+    assert "put back" in result.applied.steps[0].detail
