@@ -47,7 +47,7 @@ class Admission:
             self._api.call("POST", path, body, {"dryRun": "All"}, once=True)
         except ClusterError as error:
             said = str(error.answer.get("message", ""))
-            if error.status in (0, 429):
+            if error.status in (0, 429) or error.status >= 500:
                 return self._read(pod)
             # The old pod still counts against the quota, which is judged last and by `verify`.
             return None if "exceeded quota" in said else said

@@ -62,8 +62,10 @@ class Executor:
         self.deadline = time.monotonic() + (options.deadline or math.inf)
         self.notices: dict[str, None] = {}  # an ordered set
         self.cordons = Cordons(self.api, self.notices)
+        self.is_out_of_time = False
         self.has_refused_surge = False
         self.surge_refusal = cache(self._surge_refusal)
+        self._longest = 0.0  # the seconds of the slowest move
         self._admission = Admission(self.api)
         self._refusals: dict[str, str | None] = {}  # by controller
         self._limits: dict[tuple[str, str, str], int] = {}
@@ -151,21 +153,38 @@ class Executor:
                 options.timeout,
             )
             rounds = Rounds(
-                runner, plan, options, lambda cluster: self._rules(plan, cluster), self._objection
+                runner,
+                plan,
+                options,
+                lambda cluster: self._rules(plan, cluster),
+                self._objection,
+                self._longest,
             )
             try:
                 with cancellation.renewing(fence.renew):
                     self._mend(cancellation)
                     rounds.run()
             except DeadlinePassed as error:
+                self.is_out_of_time = True
                 self.notices[f"The run ended early: {error}."] = None
             except (Stopped, InputError) as error:
                 outcomes.stop(str(error))
             finally:
+                self._reopen_unfinished(outcomes)
                 fence.close()
+                self._longest = rounds.longest
             empty = _empty(plan, self._rules(plan, self.read()))
             self._settle_cordons(plan, outcomes, empty)
         return empty
+
+    def _reopen_unfinished(self, outcomes: Outcomes) -> None:
+        """Needs no reading of the cluster, which may fail or take longer than a signal leaves."""
+        sources = {step.from_ for step in outcomes.in_plan_order() if step.outcome != "done"}
+        for node in sorted(self.cordons.closed.intersection(sources)):
+            try:
+                self.cordons.reopen(node, "It was not emptied")
+            except ClusterError as error:
+                self.notices[f"Lifting the cordon of {node} failed: {error}"] = None
 
     def _settle_cordons(self, plan: Plan, outcomes: Outcomes, empty: list[str]) -> None:
         homeless = any(one.outcome == "failed" for one in outcomes.recorded.values())
@@ -243,5 +262,8 @@ class Executor:
 
 
 def _empty(plan: Plan, rules: Rules) -> list[str]:
+    """A node that is gone counts too: an autoscaler may remove it as soon as it is empty."""
     numbers = rules.cluster.node_number
-    return [n for n in plan.emptied_nodes if n in numbers and not rules.origin.in_use(numbers[n])]
+    return [
+        n for n in plan.emptied_nodes if n not in numbers or not rules.origin.in_use(numbers[n])
+    ]

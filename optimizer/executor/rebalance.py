@@ -63,16 +63,25 @@ class _Rebalancer:
         result.planned_saving = round(idle.cost.after - plan.cost.after, 6)
         try:
             self._apply_and_plan_again(result, idle)
-            if result.applied and not options.dry_run:
-                result.realised_saving = round(idle.cost.after - self._idle_plan().cost.after, 6)
-                planned, realised = map(money, (result.planned_saving, result.realised_saving))
-                log.info("freed nodes for %s an hour, of %s planned", realised, planned)
         except InputError as error:
             if result.applied is None:
                 raise
             result.applied.status, result.applied.reason = "stopped", str(error)
+        if result.applied and not options.dry_run:
+            self._measure_saving(result, idle)
         result.notices = [*plan.notices, *executor.notices]
         return result
+
+    def _measure_saving(self, result: RebalanceResult, idle: Plan) -> None:
+        try:
+            # No pod moves whatever the scope, and a namespace that it names may be gone by now.
+            now = self._idle_plan(namespace=(), exclude_namespace=())
+        except InputError as error:
+            self._executor.notices[f"The realised saving is not known: {error}"] = None
+            return
+        result.realised_saving = round(idle.cost.after - now.cost.after, 6)
+        planned, realised = map(money, (result.planned_saving, result.realised_saving))
+        log.info("freed nodes for %s an hour, of %s planned", realised, planned)
 
     def _apply_and_plan_again(self, result: RebalanceResult, idle: Plan) -> None:
         executor, options, plan = self._executor, self._options, result.plan
@@ -97,7 +106,7 @@ class _Rebalancer:
         elif options.cordon and reason and idle.emptied_nodes and not options.dry_run:
             closed, _ = executor.apply(idle)  # it has no steps, and names the empty nodes
             if closed.cordoned_nodes or closed.reason:
-                result.applied = _joined(result.applied, closed)
+                result.applied = _joined(result.applied, closed, executor.cluster)
 
     def _is_interrupted(self) -> bool:
         return bool(self._options.stop and self._options.stop.is_set())
@@ -120,10 +129,10 @@ class _Rebalancer:
             limit = min(limit or (left if options.iterations else TIME_LIMIT_SECONDS), left)
         return self._search(hold=hold, max_moves=self._moves_left, time_limit=limit, **changes)
 
-    def _idle_plan(self) -> Plan:
+    def _idle_plan(self, **changes: Any) -> Plan:
         """A plan's own `before` counts the nodes that are empty already, which this one frees."""
         nothing = {"drain": (), "drain_selector": None, "report": None}
-        return self._search(hold=lambda _: "left as it is", workers=1, **nothing)
+        return self._search(hold=lambda _: "left as it is", workers=1, **nothing | changes)
 
     def _search(self, **changes: Any) -> Plan:
         keywords = self._options.given("plan") | {"progress": None}  # that is for steps' outcomes
@@ -158,12 +167,16 @@ class _Rebalancer:
         if _only_lost_its_room(outcomes) and not self._is_interrupted():
             applied.status, applied.reason = "partial", None
         is_stale = applied.status != "complete" or applied.emptied_nodes != plan.emptied_nodes
-        result.applied, result.reason = _joined(result.applied, applied), None
+        result.applied, result.reason = (
+            _joined(result.applied, applied, self._executor.cluster),
+            None,
+        )
         return is_stale
 
     def _may_go_on(self, result: RebalanceResult) -> bool:
         stopped = result.applied is not None and result.applied.status == "stopped"
-        return not (stopped or self._options.dry_run or self._moves_left == 0)
+        is_spent = self._moves_left == 0 or self._executor.is_out_of_time
+        return not (stopped or self._options.dry_run or is_spent)
 
     def _settle(self) -> bool:
         """Wait for the rollouts that began during the run. Returns False if the run must end."""
@@ -203,9 +216,12 @@ def _only_lost_its_room(outcomes: Outcomes) -> bool:
     return outcomes.lost_room and kinds <= {"done", "skipped", "astray"}
 
 
-def _joined(earlier: ApplyResult | None, later: ApplyResult) -> ApplyResult:
+def _joined(earlier: ApplyResult | None, later: ApplyResult, cluster: Snapshot) -> ApplyResult:
     if earlier is None:
         return later
     whole = later.status != "complete" or earlier.status == "complete"
     changes = {"steps": earlier.steps + later.steps, "status": later.status if whole else "partial"}
-    return later.model_copy(update=changes)
+    # A later plan cannot name the emptied nodes that have been removed.
+    present = {node.name for node in cluster.nodes}.union(later.emptied_nodes)
+    emptied = [name for name in earlier.emptied_nodes if name not in present] + later.emptied_nodes
+    return later.model_copy(update=changes | {"emptied_nodes": emptied})

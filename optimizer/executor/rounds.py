@@ -44,6 +44,7 @@ class Rounds:
         options: Options,
         compile_rules: Callable[[Snapshot], Rules],
         objection: Objection,
+        longest: float,
     ) -> None:
         self._runner, self._outcomes, self._plan = runner, runner.outcomes, plan
         self._options, self._compile_rules, self._objection = options, compile_rules, objection
@@ -58,7 +59,7 @@ class Rounds:
         preempts = any(step.action == "evict" for step in plan.steps)
         binds = (step.wave for step in plan.steps if preempts and step.action == "bind")
         self._last_bind = max(binds, default=-1)
-        self._longest = 0.0  # the seconds of the slowest step so far
+        self.longest = longest  # the seconds of the run's slowest move so far, in any plan
 
     def run(self) -> None:
         """Return when every step has an outcome or the run must stop. May raise Stopped."""
@@ -90,7 +91,7 @@ class Rounds:
     def _may_go_on(self) -> bool:
         cancellation = self._runner.cancellation
         cancellation.check()
-        in_time = time.monotonic() + self._longest < cancellation.deadline
+        in_time = time.monotonic() + self.longest < cancellation.deadline
         return in_time and not self._outcomes.stop_reason
 
     def _round(self, pause: float) -> None:
@@ -328,7 +329,7 @@ class Rounds:
                 if outcome.replacement:
                     self._names[outcome.pod] = outcome.replacement
                 if move and outcome.outcome == "done":
-                    self._longest = max(self._longest, outcome.seconds or 0)
+                    self.longest = max(self.longest, outcome.seconds or 0)
                     self._blocked_since.pop(owner_uid(move.verified), None)
         if ended and not self._is_preempting():
             self._runner.reservations.release_others()

@@ -2,7 +2,7 @@
 
 import time
 
-from kubeplace.optimizer import apply, rebalance
+from kubeplace.optimizer import InputError, apply, rebalance
 from tests.live.world import eventually, key, move, outcomes, plan_of, pod_spec, surge
 from tests.tools.controlplane import START_SECONDS, STOP_SECONDS
 
@@ -103,3 +103,44 @@ def test_a_scale_down_deletes_one_of_two_pending_replacements(world, background)
     assert (result.status, outcomes(result)) == ("complete", ["done", "done"])
     assert sum("no longer wants" in step.detail for step in result.steps) == 1
     world.assert_nothing_blocked()
+
+
+def test_rebalance_does_not_plan_again_when_its_deadline_is_near(world):
+    for app in ("red", "green"):
+        world.nodes(app, price="1")
+        world.deploy(app, min_ready=3)
+    world.nodes("cheap")
+    near = time.monotonic() + 7
+
+    def linger(_):  # until less time is left than the first move took
+        time.sleep(max(0, near - time.monotonic()))
+
+    result = rebalance(world.client, deadline=9.5, parallel=1, workers=1, progress=linger)
+
+    assert (outcomes(result.applied), result.replans) == (["done", "notStarted"], [])
+    assert any("too near" in notice for notice in result.notices)
+
+
+def test_a_removed_node_counts_as_freed_though_the_next_plan_fails(world):
+    for app in ("red", "green"):
+        world.nodes(app, price="1")
+        world.deploy(app)
+    world.nodes("cheap")
+    removed = []
+
+    def interfere(step):
+        if not removed:
+            removed.append(step.from_)
+            world.api.delete(f"/api/v1/nodes/{step.from_}")
+            world.set_unschedulable("cheap", True)
+            world.nodes("other")
+
+    def confirm(_):
+        if removed:
+            raise InputError("no second plan")
+        return True
+
+    result = rebalance(world.client, parallel=1, workers=1, progress=interfere, confirm=confirm)
+
+    assert (result.applied.reason, result.applied.emptied_nodes) == ("no second plan", removed)
+    assert result.realised_saving == 0.9

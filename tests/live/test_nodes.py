@@ -1,9 +1,11 @@
 """Nodes are finished one after another, and our cordons are ours to undo."""
 
+from threading import Event
+
 import pytest
 
 from kubeplace.optimizer import InputError, apply, manifests, rebalance, uncordon
-from tests.live.world import eventually, move, outcomes, plan_of, pod_spec
+from tests.live.world import eventually, move, outcomes, plan_of, pod_spec, surge
 from tests.tools.controlplane import START_SECONDS
 
 MARK = "kubeplace/cordoned"
@@ -106,3 +108,23 @@ def test_the_cron_jobs_own_pod_holds_no_node(world):
 
     assert outcomes(result.applied) == []
     assert result.plan.emptied_nodes == world.cordoned() == ["dear"]
+
+
+def test_a_half_drained_node_is_reopened_though_the_cluster_cannot_be_read(world, install):
+    pods, stop, seen = on_a_new_node(world, "a", "a1", "a2"), Event(), []
+    world.set_unschedulable("a", None)
+    world.nodes("b")
+
+    def interfere(_):
+        seen.extend(world.cordoned())
+        world.forbid_listing("persistentvolumes")
+        stop.set()
+
+    plan = plan_of(*(surge(pod, "b") for pod in pods), emptied_nodes=["a"])
+    try:
+        result = apply(world.client, plan, parallel=1, cordon=True, progress=interfere, stop=stop)
+    finally:
+        install()
+
+    assert (seen, outcomes(result)) == (["a"], ["done", "notStarted"])
+    assert result.cordoned_nodes == world.cordoned() == []
