@@ -22,7 +22,6 @@ from kubeplace.optimizer.executor.fence import (
     HOW_TO_INSTALL,
     SURGE_POLICY_NAME,
     Fence,
-    check_timers,
     has_policy,
     is_installed,
     sweep,
@@ -33,6 +32,7 @@ from kubeplace.optimizer.executor.recheck import Recheck
 from kubeplace.optimizer.executor.reservations import Reservations
 from kubeplace.optimizer.executor.rounds import Rounds, in_order
 from kubeplace.optimizer.executor.steps import StepRunner
+from kubeplace.optimizer.executor.timers import check_timers
 from kubeplace.optimizer.inputs.kubernetes.kinds import UNLISTED
 from kubeplace.optimizer.kube.cancellation import Cancellation, DeadlinePassed, Stopped
 from kubeplace.optimizer.kube.client import Api, ClusterError
@@ -161,7 +161,7 @@ class Executor:
                 self._longest,
             )
             try:
-                with cancellation.renewing(fence.renew):
+                with cancellation.renewing(fence.timers.renew):
                     self._mend(cancellation)
                     rounds.run()
             except DeadlinePassed as error:

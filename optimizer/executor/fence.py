@@ -1,32 +1,24 @@
-"""Creates Moves, which tell the fence where a pod may be bound and expire after a crash.
-
-Each namespace with a Move has one timer: a Job that runs no pod and owns the Moves. A live run
-keeps pushing its deadline back. After a crash Kubernetes deletes the Job, and the Moves with it.
-"""
+"""Creates Moves, which tell the fence where a pod may be bound and expire after a crash."""
 
 import secrets
-import time
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from threading import Lock
 from typing import NamedTuple
 
 from kubeplace.models.snapshot import Json
 from kubeplace.optimizer.executor.live_cluster import Match, is_pending, own_match
+from kubeplace.optimizer.executor.timers import MANAGED_BY, TIMER_NAME, Timers, timer_path
 from kubeplace.optimizer.kube.cancellation import Cancellation, Stopped
 from kubeplace.optimizer.kube.client import Api, ClusterError, url_path
 
 POLICY_NAME = "fence.kubeplace.dev"
 POLICY_RESOURCES = ("validatingadmissionpolicies", "validatingadmissionpolicybindings")
 SURGE_POLICY_NAME = "surge.kubeplace.dev"
-TIMER_NAME = "kubeplace-timer"
-MANAGED_BY = {"app.kubernetes.io/managed-by": "kubeplace"}
 HOW_TO_INSTALL = "Have an administrator run: kubeplace manifests | kubectl apply -f -"
 
 _VERSION = "kubeplace.dev/v1alpha1"
-_TIMER_SECONDS = 20
 # Usually a few milliseconds, but the API server looks for a new CRD only every 30 seconds.
 _PROBE_SECONDS = 40
 
@@ -34,13 +26,6 @@ _PROBE_SECONDS = 40
 class _Move(NamedTuple):
     name: str
     node: str | None
-
-
-@dataclass
-class _Timer:
-    uid: str
-    started: float
-    moves: int = 0
 
 
 def is_installed(api: Api) -> bool:
@@ -66,40 +51,17 @@ def sweep(api: Api) -> None:
         for move in api.items(url_path(_VERSION, "moves"), labelSelector=selector):
             meta = move["metadata"]
             api.delete(url_path(_VERSION, "moves", meta["namespace"], meta["name"]))
-            api.delete(_timer_path(meta["namespace"]))
-
-
-def check_timers(api: Api, namespaces: Iterable[str]) -> None:
-    """Raise Stopped if a dry run shows that a timer would be refused or would not run."""
-    for namespace in sorted(namespaces):
-        try:
-            path = url_path("batch/v1", "jobs", namespace)
-            _check_not_suspended(api.call("POST", path, _timer_job(), {"dryRun": "All"}))
-        except ClusterError as error:
-            # One is there already, or the namespace is gone and its steps will be skipped.
-            if error.status not in (404, 409) and "being terminated" not in str(error):
-                raise Stopped(f"the Job {TIMER_NAME} would be refused: {error}") from None
-
-
-def _check_not_suspended(job: Json) -> None:
-    if job["spec"].get("suspend"):
-        raise Stopped(
-            f"the Job {job['metadata']['namespace']}/{TIMER_NAME} gets suspended, as Kueue does"
-            " to Jobs. Its deadline would never pass, so a crash would leave pods fenced for good."
-            " Exempt Jobs with the label app.kubernetes.io/managed-by=kubeplace."
-        )
+            api.delete(timer_path(meta["namespace"]))
 
 
 class Fence:
     """One run's Moves and nominations. Threads may share it, each with matches of its own."""
 
     def __init__(self, api: Api, cancellation: Cancellation, *, installed: bool) -> None:
-        self.installed = installed
+        self.installed, self.timers = installed, Timers(api, cancellation)
         self._api, self._cancellation = api, cancellation
         self._moves: dict[Match, _Move] = {}
         self._nominations: dict[Match, str] = {}
-        self._timers: dict[str, _Timer] = {}
-        self._timers_lock = Lock()
         self._turns: dict[Match, Lock] = defaultdict(Lock)
         self._awaited: Counter[Match] = Counter()
         self._turns_lock = Lock()
@@ -136,7 +98,7 @@ class Fence:
         if not self.installed or (earlier and earlier.node == node):
             return
         move = _Move(f"move-{secrets.token_hex(8)}", node)
-        timer_uid = self._join_timer(match.namespace)
+        timer_uid = self.timers.join(match.namespace)
         owner = {"apiVersion": "batch/v1", "kind": "Job", "name": TIMER_NAME, "uid": timer_uid}
         body = {
             "apiVersion": _VERSION,
@@ -170,29 +132,10 @@ class Fence:
             self._nominations[own_match(pod)] = node
             self._set_nomination(pod, node)
 
-    def renew(self) -> None:
-        """Push back the deadline of each timer that has Moves, and delete the others."""
-        for namespace in list(self._timers):
-            with self._timers_lock:
-                timer = self._timers[namespace]
-                if not timer.moves:
-                    self._delete_timer(namespace)
-                    continue
-            deadline = int(time.monotonic() - timer.started) + _TIMER_SECONDS
-            patch = {"metadata": {"uid": timer.uid}, "spec": {"activeDeadlineSeconds": deadline}}
-            try:
-                _check_not_suspended(
-                    self._api.call("PATCH", _timer_path(namespace), patch, once=True)
-                )
-            except ClusterError as error:
-                if error.status not in (0, 429) and error.status < 500:
-                    raise Stopped(f"the fence's timer could not be renewed: {error}") from None
-
     def close(self) -> None:
         for match in [*self._moves, *self._nominations]:
             self.release(match)
-        for namespace in list(self._timers):
-            self._delete_timer(namespace)
+        self.timers.close()
 
     def _create(self, path: str, body: Json) -> None:
         try:
@@ -218,8 +161,7 @@ class Fence:
             if error.status != 403:  # where it may not be deleted, it could not be created either
                 # The end of the run is the end of the timer, and so of the Move.
                 self._cancellation.abort(f"a Move could not be deleted: {error}")
-        with self._timers_lock:
-            self._timers[namespace].moves -= 1
+        self.timers.leave(namespace)
 
     def _set_nomination(self, pod: Json, node: str | None) -> None:
         meta = pod["metadata"]
@@ -233,60 +175,3 @@ class Fence:
         except ClusterError as error:
             if error.status not in (404, 409):  # the pod has changed, and is read again shortly
                 raise
-
-    def _join_timer(self, namespace: str) -> str:
-        with self._timers_lock:
-            self._cancellation.check()
-            if namespace not in self._timers:
-                self._api.delete(_timer_path(namespace))  # a dead run's
-                started = time.monotonic()
-                job = self._api.call("POST", url_path("batch/v1", "jobs", namespace), _timer_job())
-                self._timers[namespace] = _Timer(job["metadata"]["uid"], started)
-                try:
-                    _check_not_suspended(job)
-                except Stopped as error:
-                    self._cancellation.abort(str(error))  # before another thread joins it
-                    raise
-            self._timers[namespace].moves += 1
-            return self._timers[namespace].uid
-
-    def _delete_timer(self, namespace: str) -> None:
-        with suppress(ClusterError):  # it runs out by itself
-            self._api.delete(_timer_path(namespace), self._timers.pop(namespace).uid)
-
-
-def _timer_path(namespace: str) -> str:
-    return url_path("batch/v1", "jobs", namespace, TIMER_NAME)
-
-
-def restricted() -> Json:
-    """Return a container's securityContext that meets the `restricted` Pod Security Standard."""
-    return {
-        "allowPrivilegeEscalation": False,
-        "capabilities": {"drop": ["ALL"]},
-        "readOnlyRootFilesystem": True,
-        "runAsNonRoot": True,
-        "seccompProfile": {"type": "RuntimeDefault"},
-    }
-
-
-def _timer_job() -> Json:
-    # No pod is ever made from this. It only has to get past the cluster's admission policies.
-    least = {"cpu": "1m", "memory": "16Mi"}
-    container = {
-        "name": "never-runs",
-        "image": "never-pulled:1",
-        "resources": {"requests": least, "limits": least},
-        "securityContext": restricted(),
-    }
-    return {
-        "apiVersion": "batch/v1",
-        "kind": "Job",
-        "metadata": {"name": TIMER_NAME, "labels": MANAGED_BY},
-        "spec": {
-            "parallelism": 0,
-            "activeDeadlineSeconds": _TIMER_SECONDS,
-            "ttlSecondsAfterFinished": 0,
-            "template": {"spec": {"restartPolicy": "Never", "containers": [container]}},
-        },
-    }

@@ -11,7 +11,7 @@ from kubeplace.models.options import namespace_names
 from kubeplace.models.pod import OWN_POD
 from kubeplace.models.snapshot import Json
 from kubeplace.optimizer.executor import permissions
-from kubeplace.optimizer.executor.fence import restricted
+from kubeplace.optimizer.executor.timers import restricted
 from kubeplace.optimizer.kube.lease import LEASE_NAMESPACE, lease_object
 
 DEFAULT_SCHEDULE = "17 * * * *"

@@ -9,8 +9,8 @@ from kubeplace.optimizer.executor.fence import (
     POLICY_NAME,
     POLICY_RESOURCES,
     SURGE_POLICY_NAME,
-    TIMER_NAME,
 )
+from kubeplace.optimizer.executor.timers import TIMER_NAME
 from kubeplace.optimizer.inputs.kubernetes.kinds import CONTROLLERS, KINDS, OPTIONAL_KINDS
 from kubeplace.optimizer.kube.client import Api, ClusterError, url_path
 from kubeplace.optimizer.kube.lease import LEASE_NAME, LEASE_NAMESPACE

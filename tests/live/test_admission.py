@@ -9,8 +9,8 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 from kubeplace.optimizer import apply
-from kubeplace.optimizer.executor.fence import restricted
 from kubeplace.optimizer.executor.pod_security import ENFORCE, violations
+from kubeplace.optimizer.executor.timers import restricted
 from kubeplace.optimizer.kube.kubeconfig import connect
 from tests.live.world import eventually, move, outcomes, plan_of, pod_spec
 from tests.tools.controlplane import ApiError
