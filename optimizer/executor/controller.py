@@ -70,7 +70,7 @@ class Controller:
         return bool(len(others) < spec["replicas"])
 
     def is_retired_too_soon(self) -> bool:
-        """Whether it wants no pod, while its Deployment wants some and has no other that is Ready."""
+        """Whether it wants no pod, while its Deployment wants some and has no other Ready one."""
         current = self._read()
         parent = self.deployment() if current and not current["spec"]["replicas"] else None
         if not (parent and parent["spec"]["replicas"]):
