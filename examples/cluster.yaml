@@ -6,7 +6,7 @@
 #
 #     CrossNodePreemption       db-1 can only start once builds on two nodes of its zone are gone
 #     OndemandSpotBalancer      web wants half of its replicas on spot, and has none there
-#     SocketQuadPlugin          the encoders and the caches slow each other down
+#     SocketQuadPlugin          the encoders and the caches slow each other down (--policy dense parts them)
 #     NodeResourcesAllocatable  a pod costs a little more on a large node, so small ones fill up
 #
 # This is what `kubectl get -o yaml` prints, cut down to the fields that matter here.

@@ -88,7 +88,7 @@ def test_the_garbage_collector_is_left_alone(monkeypatch):
 
 def test_progress_has_the_whole_objective():
     seen = []
-    plan([*TWO, b.pod("huge", cpu=9)], progress=seen.append, workers=1)
+    plan([*TWO, b.pod("huge", cpu=9)], progress=seen.append, workers=1, policy="dense")
     last = pickle.loads(pickle.dumps(seen[-1]))
     assert last[1:] == (1, 1, 1, 1)
     assert last.objective == (0, (1,), (-np.inf, 0, 0), 0, 1.001)

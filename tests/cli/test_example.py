@@ -39,7 +39,9 @@ def test_it_saves_money_and_leaves_nothing_undone(plan):
 
 @pytest.mark.parametrize("plugin", PLUGINS)
 def test_each_plugin_matters(plan, plugin):
-    without = planned("--disable", plugin)
+    policy = ("--policy", "dense") if plugin == "SocketQuadPlugin" else ()
+    plan = planned(*policy) if policy else plan
+    without = planned("--disable", plugin, *policy)
     assert without["status"] == "optimal"
     assert changes(without) != changes(plan)
     # Two equally good plans may differ too, so the plugin must also have gained something.

@@ -50,7 +50,8 @@ def out_of_first_reach(case, again):
         group = cluster.groups[cluster.group_number[step.pod]]
         if step.action == "evict" and not group.evictable:
             return True  # it has left a drained node, or was pending
-        if step.action == "move" and not group.movable:
+        stays = cluster.group_number[step.pod] in rules.stays
+        if step.action == "move" and (stays or not group.movable):
             return True
         state.apply(change(rules, step))
     arrivals = [
@@ -59,11 +60,11 @@ def out_of_first_reach(case, again):
     return not all(rules.admits_last(state, *cell) for cell in arrivals)
 
 
-def frees_an_ordinal(case, again):
-    """Whether the first plan bound the pod that a StatefulSet's later ones were waiting behind."""
-    cluster = case.rules.cluster
-    holds = (cluster.groups[cluster.group_number[step.pod]].hold for step in again.steps)
-    return any(hold and "would not recreate it" in hold.reason for hold in holds)
+def frees_a_sibling(case, again):
+    """Whether the first plan bound a pod without which a later ordinal or a last replica stayed."""
+    groups = [case.rules.cluster.group_number[step.pod] for step in again.steps]
+    holds = filter(None, map(case.rules.hold, groups))
+    return any(h.kind == "LoneReplica" or "would not recreate it" in h.reason for h in holds)
 
 
 def test_planning_again_gives_no_steps(cases):
@@ -74,7 +75,7 @@ def test_planning_again_gives_no_steps(cases):
             result = applied(case.snapshot, case.plan, case.options)
             again = plan(result, **case.options)
             if again.steps:
-                exceptions += not frees_an_ordinal(case, again)
+                exceptions += not frees_a_sibling(case, again)
                 assert case.plan.status != "optimal" or out_of_first_reach(case, again), case.seed
                 last = applied(result, again, case.options)
                 assert plan(last, **case.options).steps == [], case.seed

@@ -5,10 +5,8 @@ from datetime import UTC, datetime
 
 import pytest
 
-from kubeplace.optimizer import explain, load
+from kubeplace.optimizer import explain
 from kubeplace.optimizer.inputs.kubernetes.kinds import BY_NAME
-from kubeplace.optimizer.problem.call import Call
-from kubeplace.optimizer.problem.compiler import compile_cluster
 from tests import builders as b
 
 ARCH, OS, HASH = "kubernetes.io/arch", "kubernetes.io/os", "pod-template-hash"
@@ -220,8 +218,8 @@ def test_surge_holds(objects, reason):
 @pytest.mark.parametrize("least", [1, "100%"])
 def test_a_spent_min_available_holds_a_pod_unless_it_may_surge(least):
     def group(surge, **options):
-        snapshot = load([b.node("a"), web(**options), b.budget("web", minAvailable=least)])
-        (one,) = compile_cluster(snapshot, [], Call.start("plan", {}).options, surge=surge).groups
+        objects = [b.node("a"), web(**options), b.budget("web", minAvailable=least)]
+        (one,) = b.compiled(objects, policy="safe" if surge else "dense").cluster.groups
         return one.needs_surge, one.movable, one.evictable, one.budget
 
     assert group(False) == (True, False, False, None)
@@ -281,7 +279,8 @@ def avoided(objects, **options):
     nodes = [
         b.node(n, labels=zip((OS, ARCH), p.split(), strict=False)) for n, p in platforms.items()
     ]
-    answer = explain([*nodes, *objects], pod="web-1", workers=1, iterations=1, **options)
+    options |= {"workers": 1, "iterations": 1, "policy": "dense"}
+    answer = explain([*nodes, *objects], pod="web-1", **options)
     assert not answer.rejected
     return " ".join(answer.avoided)
 

@@ -28,7 +28,7 @@ def test_moves_empty_a_node_and_its_daemon_goes():
     web = b.replicas("web", ["cheap", "dear", None])
     cluster = load(b.node("cheap"), b.node("dear", price=2), daemons, web)
     before = places(cluster)
-    after = simulate(cluster, plan(cluster, workers=1))
+    after = simulate(cluster, plan(cluster, workers=1, policy="dense"))
     assert places(after) == dict.fromkeys(["agent-0", "web-0", "web-1", "web-2"], "cheap")
     assert [node.name for node in after.nodes] == ["cheap"]
     assert places(cluster) == before

@@ -27,6 +27,7 @@ def started(minutes_ago):
 def standing(pods, marks=(), **options):
     """Return whether `plan` moves web-0 off a dear node, and whether `preempt` takes it."""
     others = [b.node("rest", 64, price=0, taints=["rest:NoSchedule"])]
+    options["policy"] = "dense"  # under `safe`, a guard decides about a lone pod too
     dear = b.node("dear", 1, price=9, annotations=marks)
     moves = plan([dear, b.node("cheap"), *others, *pods], workers=1, **options).steps
     urgent = b.pod("urgent", priority=9)
@@ -231,7 +232,8 @@ def test_price(node, price, estimated, tmp_path):
 @pytest.mark.parametrize(("room", "moves"), [(3, 1), (2, 0)])
 def test_a_replacement_is_as_large_as_its_template(room, moves):
     shrunk = [b.workload("web", 1, cpu=3), b.pod("web-0", "dear", 1, owner="StatefulSet")]
-    result = plan([b.node("dear", price=9), b.node("cheap", room), *shrunk], workers=1)
+    nodes = [b.node("dear", price=9), b.node("cheap", room)]
+    result = plan([*nodes, *shrunk], workers=1, policy="dense")
     assert len(result.steps) == moves
 
 

@@ -7,7 +7,7 @@ from tests.builders import compiled
 def admitting(objects, pod, **options):
     """Return the nodes that admit a pod, which is taken off its own first."""
     key = "{namespace}/{name}".format(**pod["metadata"])
-    rules = compiled([*objects, pod], alone={key}, **options)
+    rules = compiled([*objects, pod], alone={key}, **{"policy": "dense"} | options)
     group, placement = rules.cluster.group_number[key], rules.origin.copy()
     placement.apply({(group, node): 1 for node in placement.nodes_of[group]}, -1)
     nodes = enumerate(rules.cluster.nodes)

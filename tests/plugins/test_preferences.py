@@ -110,7 +110,8 @@ def test_a_soft_rule_outweighs_a_move_unless_its_weight_is_0(name):
 
 @pytest.mark.parametrize("name", SOFT_RULES)
 def test_a_node_outweighs_a_soft_rule(name):
-    result = plan([*two_nodes(name, 0.02), *replicas("web", "ab", **SOFT_RULES[name])])
+    objects = [*two_nodes(name, 0.02), *replicas("web", "ab", **SOFT_RULES[name])]
+    result = plan(objects, policy="dense")
     assert result.emptied_nodes == ["b"]
     assert result.objective[name].after > result.objective[name].before
 

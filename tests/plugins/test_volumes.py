@@ -171,7 +171,7 @@ def test_an_ephemeral_volume_that_is_made_at_once_pins_its_pod():
 )
 def test_pods_that_share_a_read_write_once_claim_are_never_split(mode, hosts, expected):
     pods = b.replicas("db", hosts, claims=["data"])
-    assert moves(plan([*NODES, *bound_claim("data", [mode]), *pods])) == expected
+    assert moves(plan([*NODES, *bound_claim("data", [mode]), *pods], policy="dense")) == expected
 
 
 def test_pending_sharers_go_to_one_node_or_wait():

@@ -22,7 +22,7 @@ def basic():
 
 
 def test_a_half_empty_cluster_ends_close_to_the_bound(basic):
-    result = plan(basic, iterations=40, workers=1)
+    result = plan(basic, iterations=40, workers=1, policy="dense")
     assert result.cost.lower_bound < 0.6 * result.cost.before
     assert result.cost.lower_bound <= result.cost.after <= 1.02 * result.cost.lower_bound
     assert actions(result)["move"] < 0.55 * result.pods
@@ -32,7 +32,7 @@ def test_a_half_empty_cluster_ends_close_to_the_bound(basic):
 def test_pending_pods_are_placed_and_spot_shares_mended():
     cluster = load(make_cluster("full", 100, seed=1))
     assert plan(cluster, iterations=1, max_moves=0, workers=1).violations
-    result = plan(cluster, iterations=20, workers=1)
+    result = plan(cluster, iterations=20, workers=1, policy="dense")
     assert actions(result)["bind"] > 0
     assert (result.unplaced, result.violations, actions(result)["evict"]) == ([], [], 0)
     assert result.cost.after < 0.6 * result.cost.before
@@ -41,7 +41,7 @@ def test_pending_pods_are_placed_and_spot_shares_mended():
 @pytest.mark.parametrize("workers", [1, 2])
 def test_iterations_give_the_same_bytes_and_seeds_differ(basic, workers):
     first, again, other = (
-        plan(basic, iterations=8, workers=workers, seed=seed).model_dump_json()
+        plan(basic, iterations=8, workers=workers, seed=seed, policy="dense").model_dump_json()
         for seed in (3, 3, 4)
     )
     assert first == again != other
@@ -53,7 +53,7 @@ def test_few_moves_go_to_the_nodes_that_save_most_for_each(basic):
     for node in sorted(basic.nodes, key=lambda node: pods[node.name] / node.hourly_cost):
         share = min(1, left / pods[node.name]) if pods[node.name] else 1
         left, best = left - share * pods[node.name], best + share * node.hourly_cost
-    result = plan(basic, iterations=20, max_moves=120, workers=1)
+    result = plan(basic, iterations=20, max_moves=120, workers=1, policy="dense")
     assert actions(result)["move"] <= 120
     assert 0.95 * best <= result.cost.before - result.cost.after <= best + 1e-9
 
