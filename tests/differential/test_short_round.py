@@ -66,7 +66,8 @@ def test_the_scheduler_accepts_every_step(oracle):
     trial = Round(oracle)
     for seed in range(100, 120):
         objects = cluster_for(seed)
-        trial.plan(f"seed {seed}", objects, iterations=20, drain=["n0"] * (seed % 2))
+        options = {"drain": ["n0"] * (seed % 2), "policy": "safe" if seed % 3 else "dense"}
+        trial.plan(f"seed {seed}", objects, iterations=20, **options)
         trial.preempt(f"seed {seed}", objects, iterations=20)
     assert trial.faults == []
     assert all(trial.counts[kind] for kind in ("move", "bind", "evict", "preemptions"))
@@ -74,7 +75,7 @@ def test_the_scheduler_accepts_every_step(oracle):
 
 def test_the_scheduler_accepts_every_replacement_beside_its_old_pod(oracle):
     trial, features = Round(oracle), {"spread", "affinity", "anti-affinity", "ports", "budgets"}
-    for seed in range(12):
+    for seed in range(36):
         objects = random_cluster(seed, features, replicas=(1, 2), density=0.5)
         trial.plan(f"seed {seed}", objects, iterations=20)
     assert trial.faults == []
@@ -131,6 +132,7 @@ def test_a_wrong_rule_gives_a_wrong_answer(asked, monkeypatch, mistake):
 def test_a_wrong_rule_gives_a_refused_step(oracle):
     pods = b.replicas("proxy", ["n1", "n2"], ports=[b.host_port(80)])
     trial = Round(oracle)
-    trial.plan("ports off", [b.node("n1"), b.node("n2"), *pods], disable=["NodePorts"])
+    objects = [b.node("n1"), b.node("n2"), *pods]
+    trial.plan("ports off", objects, disable=["NodePorts"], policy="dense")
     assert len(trial.faults) == 1
     assert "didn't have free ports" in trial.faults[0]
