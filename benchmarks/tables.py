@@ -171,7 +171,9 @@ def _machines(results):
     for machine in sorted({run["machine"] for run in runs}):
         there = [run for run in runs if run["machine"] == machine]
         days, commits = (", ".join(sorted({r[key] for r in there})) for key in ("day", "commit"))
-        lines.append(f"{machine}. Measured on {days}, at {commits}.")
+        rows = (row for row, seeds in results.items() if any(r in there for r in seeds.values()))
+        which = f": {', '.join(f'`{row}`' for row in rows)}" if len(there) < len(runs) else ""
+        lines.append(f"{machine}. Measured on {days}, at {commits}{which}.")
     return "\n\n".join(lines) or NOTHING
 
 

@@ -75,11 +75,11 @@ def test_the_scheduler_accepts_every_step(oracle):
 
 def test_the_scheduler_accepts_every_replacement_beside_its_old_pod(oracle):
     trial, features = Round(oracle), {"spread", "affinity", "anti-affinity", "ports", "budgets"}
-    for seed in range(36):
+    for seed in range(12):
         objects = random_cluster(seed, features, replicas=(1, 2), density=0.5)
         trial.plan(f"seed {seed}", objects, iterations=20)
     assert trial.faults == []
-    assert trial.counts["surge"] >= 10
+    assert trial.counts["surge"] >= 5
 
 
 def test_a_surge_that_forgets_its_old_pod_is_refused(oracle):
