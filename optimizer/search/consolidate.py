@@ -23,7 +23,9 @@ from kubeplace.optimizer.search.pod_arrays import PodArrays
 
 _INSERT_SECONDS = 6e-5  # for a counted clock
 _SAMPLED_SHARE = 1 / 8  # of the pods, whose time is needed for a forecast of the rest
-_HURRY_SHARE = 0.4  # of the time left; if packing would take more, it takes a quicker way
+# Of the time left: if packing would take more, it takes a quicker and worse way. The first is for
+# running pods, the second for waiting ones, which have no node to go back to.
+_HURRY_SHARES = 0.85, 0.4
 _HURRIED_PASSES, _LEFTOVER_SHARE = 8, 0.05  # the last pods fit worst, and need time for repair
 _REPAIR_SHARE, _RETRY_SHARE = 0.95, 0.5  # of the time left; what remains is for settling
 _RETRY_PATIENCE = 200  # short, since each retry has more room than the last
@@ -164,9 +166,11 @@ class Consolidator:
         capacity, enough, hurried = arrays.capacity(), True, False
         items = arrays.largest_first(np.flatnonzero(wanted & ~chosen[hosts]))[::-1]
         started, total = clock.elapsed, len(items)
+        waiting = np.count_nonzero(hosts[items] == NOWHERE) / max(1, total)
+        hurry = np.interp(waiting, (0, 1), _HURRY_SHARES)
         while items:
             each = (clock.elapsed - started) / max(total - len(items), total * _SAMPLED_SHARE)
-            if not hurried and each * len(items) >= _HURRY_SHARE * clock.left:
+            if not hurried and each * len(items) >= hurry * clock.left:
                 hurried = True
                 if slow := self._slow(items[::-1], chosen):
                     measured = (clock.elapsed - started) / max(1, total - len(items))
