@@ -50,7 +50,7 @@ DATABASE_WITH_DATA = two_nodes(b.pod("db-0", "dear", owner="StatefulSet", volume
         (PAIR, "dense", {("Concentration", "web")}),
         (TO_SPOT, "dense", {("Spot", "api"), ("Downtime", "api")}),
         (two_nodes(b.pod("api-0", "dear", 0, 0)), "safe", {("NoRequests", "api")}),
-        (two_nodes(rolling("api", "dear", 2)), "safe", {("NoRoom", "api-abc")}),
+        (two_nodes(rolling("api", "dear", 2)), "safe", {("NoRoom", "api")}),
         (two_nodes(rolling("api", "dear", "1500m")), "safe", set()),
         ([b.node("a"), b.node("b", cpu=1), rolling("api", "a", 3)], "safe", set()),
     ],

@@ -104,13 +104,18 @@ def test_a_snapshot_says_what_kubectl_does_and_holds_no_secret(world, kubectl, t
 
     eventually(agree, seconds=20)
     assert "last-applied-configuration" in (tmp_path / "whole.json").read_text()
-    for output in ("json", "yaml"):
+
+    def prints_the_same(output):
+        """The namespaces of earlier tests are still going away, so two reads may differ."""
         printed = world.run("snapshot", "-o", output).stdout
         assert SECRET not in printed
         (tmp_path / "printed").write_text(printed)
         cluster = load(tmp_path / "printed")
-        assert plain(cluster) == plain(snapshot(world.client))
         assert cluster.pods[0].annotations == {"example.com/team": "shop"}
+        return plain(cluster) == plain(snapshot(world.client))
+
+    eventually(lambda: prints_the_same("json"))
+    eventually(lambda: prints_the_same("yaml"))
 
 
 def test_lists_are_paged(world, monkeypatch):

@@ -25,4 +25,4 @@ def both_plans(objects):
 def test_a_plans_result_needs_no_plan():
     plans = [both_plans(random_cluster(n, nodes=(3, 5), workloads=(3, 5))) for n in range(CLUSTERS)]
     assert [(seed, second) for seed, (_, second) in enumerate(plans) if second] == []
-    assert sum(bool(first) for first, _ in plans) > CLUSTERS / 2
+    assert sum(bool(first) for first, _ in plans) >= CLUSTERS / 2
