@@ -115,6 +115,14 @@ class Cluster:
         return NodeIndex(self.nodes)
 
     @cached_property
+    def kept_at_any_price(self) -> dict[int, Hold]:
+        """`kept`, less the nodes that stay for a pool's minimum.
+
+        Which those are depends on prices, and a plan does not record them.
+        """
+        return {node: hold for node, hold in self.kept.items() if hold.kind != "PoolMinimum"}
+
+    @cached_property
     def node_number(self) -> dict[str, int]:
         return {node.name: number for number, node in enumerate(self.nodes)}
 

@@ -108,12 +108,10 @@ class Recheck:
         for step in left.values():
             holders[step.from_ or ""] = holders.get(step.from_ or "", 0) - 1
             holders[step.to or ""] += 1
-        # Which of a pool's nodes are held depends on prices that a plan does not record.
-        kept = {node for node, hold in cluster.kept.items() if hold.kind != "PoolMinimum"}
         reasons = {
             node: f"{node} can no longer be emptied"
             for node in emptied.intersection(cluster.node_number)
-            if holders[node] > 0 or cluster.node_number[node] in kept
+            if holders[node] > 0 or cluster.node_number[node] in cluster.kept_at_any_price
         }
         found = {i: reasons[step.from_] for i, step in left.items() if step.from_ in reasons}
         awaited: dict[str | None, bool] = {}  # by node, whether a later step still enters it

@@ -34,8 +34,7 @@ def end_state_faults(rules: Rules, state: Placement, emptied: Sequence[str]) -> 
         if rules.is_worse(plugin, violation):
             reason = f"the plan leaves {violation.subject} worse off: {violation.reason}"
             yield Fault(plugin=plugin.name, reason=reason)
-    # Which nodes stay for a minimum depends on prices that a plan does not record: count instead.
-    kept = {node: hold for node, hold in cluster.kept.items() if hold.kind != "PoolMinimum"}
+    kept = cluster.kept_at_any_price  # minimums are checked by count, below
     for name in emptied:
         node = cluster.node_number.get(name)
         if node is None:
