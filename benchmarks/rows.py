@@ -19,6 +19,7 @@ from benchmarks.peers import draining, monolith, preempting, rebalancer, schedul
 from benchmarks.problem import Problem
 from benchmarks.runs import ROOT, as_file, run_command, run_plan
 from tests.tools.controlplane import find_binary
+from tests.tools.rent import Rent
 
 PEER_SECONDS = 30
 TRADE_OFF_SECONDS = 10
@@ -255,7 +256,7 @@ def _crowded(trial):
 def _price_as_a_plugin(trial):
     items = trial.cluster("basic", 200)
     built_in = trial.plan(items, 10)["cost"]
-    figures = trial.plan(items, 10, plugins=[shapes.Rent], disable=["NodeCost"])
+    figures = trial.plan(items, 10, plugins=[Rent], disable=["NodeCost"])
     return figures | {"built_in": built_in}
 
 

@@ -2,22 +2,10 @@
 
 from benchmarks import inputs
 from benchmarks.runs import run_plan
-from kubeplace.plugins import Plugin
 from tests.tools import make_production, make_shapes
 from tests.tools.harms import harms
 
 SECOND_PLAN_SECONDS = 10
-
-
-class Rent(Plugin):
-    """The price of nodes as a user would write it: a twin and a fragment, and no hints."""
-
-    def cost(self, placement, scope):
-        return sum(self.cluster.prices[node] for node in scope.nodes if placement.in_use(node))
-
-    def encode(self, fragment):
-        for node in fragment.nodes:
-            fragment.charge(int(self.cluster.prices[node]) * fragment.in_use(node))
 
 
 def shaped(shape, nodes, seed):

@@ -19,6 +19,7 @@ from tests.cli.running import CLUSTER
 from tests.core.test_own_plugins import Bandwidth, tiny
 from tests.random_clusters import random_cluster
 from tests.tools.make_cluster import make_cluster
+from tests.tools.rent import Rent
 
 
 @pytest.fixture(scope="module")
@@ -49,17 +50,6 @@ def test_a_copy_of_a_built_in_gives_the_same_plans(name, large, monkeypatch):
         built_in = plan(cluster, iterations=iterations, workers=1)
         assert built_in.steps
         assert plan(cluster, plugins=[copy], iterations=iterations, workers=1) == built_in
-
-
-class Rent(Plugin):
-    """The price of nodes, without any hint."""
-
-    def cost(self, placement, scope):
-        return sum(self.cluster.prices[node] for node in scope.nodes if placement.in_use(node))
-
-    def encode(self, fragment):
-        for node in fragment.nodes:
-            fragment.charge(int(self.cluster.prices[node]) * fragment.in_use(node))
 
 
 def test_a_price_of_nodes_is_seen_without_a_hint(large):
